@@ -17,7 +17,8 @@ class Table:
     name: str
     file: Path
     columns: dict[str, str]
-    distkey: str = ""
+    diststyle: str = "EVEN"
+    """For skewd, as the advisor spells it: EVEN, ALL or KEY(column)."""
     sortkey: tuple[str, ...] = ()
     few_valued: tuple[str, ...] = ()
     """The text columns that ClickHouse is told to keep in a dictionary; the others find this out themselves."""
@@ -81,7 +82,7 @@ class Data:
 
     def lineitem(self) -> Table:
         plain, few_valued = self.tpch("lineitem"), ("l_returnflag", "l_linestatus", "l_shipinstruct", "l_shipmode")
-        return Table(plain.name, plain.file, plain.columns, "l_orderkey", ("l_shipdate",), few_valued)
+        return Table(plain.name, plain.file, plain.columns, "KEY(l_orderkey)", ("l_shipdate",), few_valued)
 
     def wide(self) -> Table:
         path, columns, rows = self.folder / "wide.parquet", wide_columns(), round(self.scale * 1_000_000)
@@ -94,4 +95,4 @@ class Data:
             draft.rename(path)
         assert pq.read_metadata(path).num_rows == rows
         tags = tuple(name for name, _, _ in columns if name.startswith("tag_"))
-        return Table("wide", path, {name: kind for name, kind, _ in columns}, "id", ("seen",), tags)
+        return Table("wide", path, {name: kind for name, kind, _ in columns}, "KEY(id)", ("seen",), tags)

@@ -1,10 +1,8 @@
 """The three engines behind one interface. Each keeps its tables on disk, in a folder of its own."""
 
 import os
-import secrets
-import socket
-import subprocess
-import time
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
@@ -12,16 +10,19 @@ import duckdb
 import pyarrow as pa
 from chdb.session import Session
 
-from client import Client
-from data import Table
+from common import daemon
+from common.markdown import CORES
+from peers.data import Table
 
-CORES = len(os.sched_getaffinity(0))
 REDUCERS = 4
 
 
 class Engine(Protocol):
     name: str
     version: str
+    folder: Path
+
+    def open(self) -> None: ...
 
     def run(self, sql: str) -> None: ...
 
@@ -39,68 +40,67 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
-def skewd_environment() -> dict[str, str]:
-    """The environment without the variables that would configure skewd."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("SKEWD_")}
+def warm(engine: Engine, table: Table) -> None:
+    """Has the engine read all of the table, which it then keeps in whatever caches it has."""
+    for column in table.columns:
+        engine.fetch(f"SELECT {column} FROM {table.name}")
 
 
-def folder_bytes(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+def chill(engine: Engine) -> None:
+    """Leaves the engine ready for a query, with its tables in no cache of its own or of the system's."""
+    engine.close()
+    engine.open()
+    engine.fetch("SELECT 1")
+    # Evicted last, because opening may read the files.
+    for path in _files(engine.folder):
+        with suppress(FileNotFoundError), open(path, "rb") as file:  # ClickHouse removes merged parts meanwhile.
+            os.fsync(file.fileno())  # Only clean pages can be evicted.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def _files(folder: Path) -> list[Path]:
+    return [Path(parent, name) for parent, _, names in os.walk(folder) for name in names]
+
+
+def _folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in _files(folder))
 
 
 class Skewd:
     name = "skewd"
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, binary, token = folder, os.environ["SKEWD"], secrets.token_hex()
-        self.version = subprocess.check_output([binary, "--version"], text=True).split()[-1]
-        (folder / "config.toml").write_text('[bench]\ninterval = "0s"\n')
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        with open(folder / "log", "wb") as log:
-            command = [binary, "serve", "--http", f"127.0.0.1:{port}", "--pg", "127.0.0.1:0"]
-            environment = skewd_environment() | {"SKEWD_TOKEN": token}
-            self.process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
-        try:
-            self.client = self._connect(port, token)
-            self.session = self.client.json("sessions", {})["id"]
-            self.run(f"SET mapreduce.job.reduces = {REDUCERS}")
-        except BaseException:
-            self.close()
-            raise
+    def __init__(self, home: Path) -> None:
+        self.daemon = daemon.Daemon(home)
+        self.folder, self.version = self.daemon.data, daemon.version()
+        self.open()
 
-    def _connect(self, port: int, token: str) -> Client:
-        deadline = time.monotonic() + 30
-        while self.process.poll() is None and time.monotonic() < deadline:
-            try:
-                return Client(port, token)
-            except ConnectionRefusedError:
-                time.sleep(0.02)
-        raise RuntimeError(f"skewd did not start: {(self.folder / 'log').read_text()}")
+    def open(self) -> None:
+        self.daemon.start()
+        self.run(f"SET mapreduce.job.reduces = {REDUCERS}")
 
     def run(self, sql: str) -> None:
-        self.client.json("sql", {"session": self.session, "sql": sql})
+        self.daemon.client.json(sql)
 
     def fetch(self, sql: str) -> pa.Table:
-        return self.client.arrow("sql", {"session": self.session, "sql": sql})
+        return self.daemon.client.arrow(sql)
 
     def load(self, table: Table) -> None:
-        self.run(f"{table.create()} DISTKEY ({table.distkey}) SORTKEY ({', '.join(table.sortkey)})")
-        self.copy(table)
-
-    def copy(self, table: Table) -> None:
+        columns = dict(table.columns)
+        keys = f"DIST{table.diststyle}" if table.diststyle.startswith("KEY") else f"DISTSTYLE {table.diststyle}"
+        if table.sortkey:
+            columns[table.sortkey[0]] += " ENCODE AZ64"  # Unless it names an encoding, this column is stored raw.
+            keys += f" SORTKEY ({', '.join(table.sortkey)})"
         form = "CSV IGNOREHEADER 1" if table.file.suffix == ".csv" else "PARQUET"
-        self.run(f"COPY {table.name} FROM '{table.file}' {form}")
+        self.run(f"{replace(table, columns=columns).create()} {keys}; COPY {table.name} FROM '{table.file}' {form}")
 
     def settle(self, table: Table) -> None:
         pass
 
     def stored_bytes(self) -> int:
-        return folder_bytes(self.folder / "skewd-data")
+        return _folder_bytes(self.folder)
 
     def close(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        self.daemon.stop()
 
 
 class DuckDB:
@@ -108,8 +108,11 @@ class DuckDB:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.version = folder, duckdb.__version__
+        self.open()
+
+    def open(self) -> None:
         config = {"threads": CORES, "storage_compatibility_version": "latest"}
-        self.connection = duckdb.connect(folder / "peers.duckdb", config=config)
+        self.connection = duckdb.connect(self.folder / "peers.duckdb", config=config)
         self.run("SET enable_progress_bar = false")
 
     def run(self, sql: str) -> None:
@@ -130,7 +133,7 @@ class DuckDB:
         self.run("CHECKPOINT")
 
     def stored_bytes(self) -> int:
-        return folder_bytes(self.folder)
+        return _folder_bytes(self.folder)
 
     def close(self) -> None:
         self.connection.close()
@@ -140,12 +143,16 @@ class ClickHouse:
     name = "ClickHouse"
 
     def __init__(self, folder: Path) -> None:
-        self.session = Session(str(folder))
+        self.folder = folder
+        self.open()
+        self.version = str(self.fetch("SELECT version()")[0][0])
+
+    def open(self) -> None:
+        self.session = Session(str(self.folder))
         self.run(f"SET max_threads = {CORES}, max_insert_threads = {CORES}")
         self.run("SET output_format_arrow_compression_method = 'none'")
         self.run("SET query_plan_max_limit_for_lazy_materialization = 0")  # No limit: it helps the larger samples.
         self.run("SET use_query_condition_cache = 0")  # It would remember which rows an earlier repeat matched.
-        self.version = str(self.fetch("SELECT version()")[0][0])
 
     def run(self, sql: str) -> None:
         self.session.query(sql)

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import advisor
-import operators
-import tpch
-from checks import same
-from data import Data, Table
-from engines import ClickHouse, DuckDB, Engine, Skewd
-from report import Report, size
-from timing import FEWEST_REPEATS, MOST_REPEATS, Case, measure
+from common.markdown import size
+from common.options import parse
+from peers import advisor, operators, tpch
+from peers.checks import same
+from peers.data import Data, Table
+from peers.engines import ClickHouse, DuckDB, Engine, Skewd, warm
+from peers.report import Report
+from peers.timing import FEWEST_REPEATS, MOST_REPEATS, Case, measure
 
 LOAD, SIZE = "lineitem: durable CSV load", "lineitem: size on disk"
 QUERIES, MEAN = {number: f"TPC-H: Q{number:02}" for number in tpch.NUMBERS}, "TPC-H: geometric mean"
@@ -41,15 +41,15 @@ class Run:
 
     def time_case(self, name: str, case: Case, engines: tuple[Engine, ...]) -> dict[str, float] | None:
         with self.report.attempt(name):
-            medians, spellings = measure(case, engines, self.repeats)
+            medians, spellings = measure(case, engines, self.repeats, cold=name.endswith(operators.COLD))
             self.report.row(name, medians)
             if self.show_spellings:
                 self.report.notes += [f"{name}, {who}: `{' '.join(sql.split())}`" for who, sql in spellings.items()]
             return medians
         return None
 
-    def load(self, table: Table) -> tuple[dict[str, float], int]:
-        """Each engine's seconds for one load, and the table's row count."""
+    def load(self, table: Table, key: str) -> tuple[dict[str, float], int]:
+        """Each engine's seconds for one load, and the table's row count. The sum of `key` is checked."""
         with open(table.file, "rb") as file:
             while file.read(1 << 24):  # Warms the system's cache.
                 pass
@@ -60,7 +60,9 @@ class Run:
             engine.load(table)
             seconds[engine.name] = time.perf_counter() - start
             engine.settle(table)
-        totals = f"SELECT count(*), sum({table.distkey}) FROM {table.name}"
+        for engine in self.engines:
+            warm(engine, table)
+        totals = f"SELECT count(*), sum({key}) FROM {table.name}"
         results = {engine.name: engine.fetch(totals) for engine in self.engines}
         same()(results)
         return seconds, results["skewd"][0][0].as_py()
@@ -70,7 +72,8 @@ class Run:
         storage = self.wanted & {LOAD, SIZE} if subject is operators.LINEITEM else set()
         if not cases and not storage:
             return
-        seconds, rows = self.load(self.data.lineitem() if subject is operators.LINEITEM else self.data.wide())
+        table = self.data.lineitem() if subject is operators.LINEITEM else self.data.wide()
+        seconds, rows = self.load(table, subject.identity[0])
         if LOAD in storage:
             self.report.row(f"{LOAD} (once)", seconds)
         if SIZE in storage:
@@ -83,7 +86,7 @@ class Run:
         if not queries:
             return
         pair = self.engines[:2]
-        self.report.notes.append(f"TPC-H's advised keys: {'; '.join(tpch.load(self.data, self.scratch, *pair))}.")
+        self.report.notes.append(f"TPC-H's advised keys: {'; '.join(tpch.load(self.data, self.scratch, pair))}.")
         times = [self.time_case(name, partial(tpch.work, n, self.data.scale), pair) for n, name in queries.items()]
         found = [medians for medians in times if medians]
         if len(found) == len(QUERIES):
@@ -98,18 +101,16 @@ class Run:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="benches/peers/run", description=__doc__)
-    option, usual = parser.add_argument, f"{FEWEST_REPEATS} to {MOST_REPEATS}, by the case's speed"
-    option("--scale", type=float, default=1, help="TPC-H's scale, and the wide table's millions of rows (default: 1)")
-    option("--only", action="append", metavar="TEXT", help="the cases whose names hold this text; may be repeated")
+    option, usual = (
+        parser.add_argument,
+        f"{FEWEST_REPEATS} to {MOST_REPEATS}, by the case's speed; {FEWEST_REPEATS} if cold",
+    )
     option("--repeats", type=int, metavar="N", help=f"timed runs of each query (default: {usual})")
     option("--data", type=Path, metavar="DIR", help="keep the generated files here between runs")
     option("--spellings", action="store_true", help="also list the query that each engine was timed with")
-    options = parser.parse_args()
-    if options.scale <= 0 or (options.repeats is not None and options.repeats <= 0):
-        parser.error("--scale and --repeats must be above zero")
-    wanted = {name for name in NAMES if any(text.lower() in name.lower() for text in options.only or [""])}
-    if not wanted:
-        parser.error("--only matches none of these cases:\n" + "\n".join(NAMES))
+    options, wanted = parse(parser, NAMES, "TPC-H's scale, and the wide table's millions of rows")
+    if options.repeats is not None and options.repeats <= 0:
+        parser.error("--repeats must be above zero")
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skewd-peers-")))

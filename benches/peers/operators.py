@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import partial
 
-from checks import above, arranged, distinct, same, shaped
-from engines import REDUCERS
-from timing import Work
+from peers.checks import above, arranged, distinct, same, shaped
+from peers.engines import REDUCERS
+from peers.timing import Work
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,9 @@ LINEITEM = Subject(
     "lineitem", 16, ("l_orderkey", "l_linenumber"), "l_shipdate", "l_extendedprice", "l_quantity", range(42, 49)
 )
 WIDE = Subject("wide", 100, ("id",), "seen", "score", "price_1", range(870, 921))
+
+COLD = ", cold"
+"""Ends the name of a case that is timed with empty caches."""
 
 Template = Callable[[int, int], Work]
 """Gives the work from the table's row count and the repeat's number."""
@@ -150,6 +153,8 @@ def cases(table: Subject) -> dict[str, Template]:
     }
     if table is LINEITEM:
         found["one day, grouped, top 3"] = _one_day
+        cold = {name + COLD: template for name, template in found.items()}
         for clause in ("ORDER BY", "SORT BY", "DISTRIBUTE BY", "CLUSTER BY"):
             found[f"two columns, {clause}"] = partial(_arrange, clause)
+        found |= cold  # Last, because they empty the caches.
     return {f"{table.name}: {name}": template for name, template in found.items()}

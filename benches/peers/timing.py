@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from checks import Check
-from engines import Engine
+from peers.checks import Check
+from peers.engines import Engine, chill
 
 FEWEST_REPEATS, MOST_REPEATS, SECONDS_PER_CASE = 3, 51, 1.0
 
@@ -22,7 +22,7 @@ class Work:
     """For each engine, the ways to ask. One with semicolons is several queries, whose results are joined."""
     checks: list[Check]
     slow_checks: list[Check] = field(default_factory=list)
-    """Made on the warm-up alone."""
+    """Made on the untimed first run alone."""
 
 
 Case = Callable[[int], Work]
@@ -38,7 +38,9 @@ def repeat_numbers(repeats: int | None) -> Iterator[int]:
         yield number
 
 
-def _timed(engine: Engine, spelling: str) -> tuple[float, pa.Table]:
+def _timed(engine: Engine, spelling: str, cold: bool) -> tuple[float, pa.Table]:
+    if cold:
+        chill(engine)
     queries = spelling.split(";")
     gc.disable()
     try:
@@ -50,29 +52,31 @@ def _timed(engine: Engine, spelling: str) -> tuple[float, pa.Table]:
     return seconds, pa.concat_tables(parts)
 
 
-def _warm_up(engine: Engine, spellings: list[str]) -> tuple[int, pa.Table]:
-    """The number of the fastest spelling, and its result. Those in the running get a second, warm try."""
-    tries = [_timed(engine, spelling) for spelling in spellings]
+def _fastest(engine: Engine, spellings: list[str], cold: bool) -> tuple[int, pa.Table]:
+    """The number of the fastest spelling, and its result. Those in the running get a second try."""
+    tries = [_timed(engine, spelling, cold) for spelling in spellings]
     least = min(seconds for seconds, _ in tries)
     close = [at for at, (seconds, _) in enumerate(tries) if at == 0 or seconds < 1.5 * least]
     best = close[0]
     if len(close) > 1:
-        best = min(close, key=lambda at: min(tries[at][0], _timed(engine, spellings[at])[0]))
+        best = min(close, key=lambda at: min(tries[at][0], _timed(engine, spellings[at], cold)[0]))
     return best, tries[best][1]
 
 
-def measure(case: Case, engines: Sequence[Engine], repeats: int | None) -> tuple[dict[str, float], dict[str, str]]:
+def measure(
+    case: Case, engines: Sequence[Engine], repeats: int | None, cold: bool
+) -> tuple[dict[str, float], dict[str, str]]:
     """Each engine's median in seconds, and the spelling that it was timed with."""
     first, chosen, results = case(0), {}, {}
     for engine in engines:
-        chosen[engine.name], results[engine.name] = _warm_up(engine, first.spellings[engine.name])
+        chosen[engine.name], results[engine.name] = _fastest(engine, first.spellings[engine.name], cold)
     for check in first.checks + first.slow_checks:
         check(results)
     times: dict[str, list[float]] = {engine.name: [] for engine in engines}
-    for number in repeat_numbers(repeats):
+    for number in repeat_numbers(repeats or (FEWEST_REPEATS if cold else None)):
         work, results, turn = case(number), {}, number % len(engines)
         for engine in [*engines[turn:], *engines[:turn]]:
-            seconds, results[engine.name] = _timed(engine, work.spellings[engine.name][chosen[engine.name]])
+            seconds, results[engine.name] = _timed(engine, work.spellings[engine.name][chosen[engine.name]], cold)
             times[engine.name].append(seconds)
         for check in work.checks:
             check(results)

@@ -4,14 +4,16 @@ import json
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
 
-from checks import same
-from data import Data, tpch_catalog
-from engines import DuckDB, Skewd, skewd_environment
-from timing import Work
+from common.daemon import environment
+from peers.checks import same
+from peers.data import Data, tpch_catalog
+from peers.engines import Engine, warm
+from peers.timing import Work
 
 TABLES = ("region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem")
 NUMBERS = range(1, 23)
@@ -45,24 +47,24 @@ def work(number: int, scale: float, repeat: int) -> Work:
     return Work({"skewd": [text], "DuckDB": [text]}, [same(ties=True)])
 
 
-def load(data: Data, scratch: Path, skewd: Skewd, duckdb: DuckDB) -> list[str]:
-    """Stores the tables in both engines, with the same sort keys, and describes the keys."""
+def load(data: Data, scratch: Path, engines: Sequence[Engine]) -> list[str]:
+    """Stores the tables in each engine, with the same sort keys, and describes the keys."""
     tables = {name: data.tpch(name) for name in TABLES}
     (scratch / "ddl.sql").write_text("".join(f"{table.create()} DISTSTYLE EVEN;\n" for table in tables.values()))
     (scratch / "workload.sql").write_text(";\n".join(query(number, data.scale, 0) for number in NUMBERS))
     command = [os.environ["SKEWD"], "advise", *(str(table.file) for table in tables.values())]
     command += ["--ddl", "ddl.sql", "--workload", "workload.sql", "--format", "json"]
-    advice = json.loads(subprocess.check_output(command, cwd=scratch, env=skewd_environment()))
+    advice = json.loads(subprocess.check_output(command, cwd=scratch, env=environment()))
     if unread := advice["workload"]["unread"]:
         raise RuntimeError(f"the advisor could not read {unread}")
     described = []
     for advised in advice["tables"]:
-        table = replace(tables[advised["name"]], sortkey=tuple(advised["sortkey"] or ()))
-        skewd.run(f"DROP TABLE IF EXISTS {table.name}; {advised['ddl']}")
-        skewd.copy(table)
-        duckdb.run(f"DROP TABLE IF EXISTS {table.name}")
-        duckdb.load(table)
-        duckdb.settle(table)
+        table = replace(tables[advised["name"]], diststyle=advised["diststyle"], sortkey=tuple(advised["sortkey"]))
+        for engine in engines:
+            engine.run(f"DROP TABLE IF EXISTS {table.name}")
+            engine.load(table)
+            engine.settle(table)
+            warm(engine, table)
         order = f" sorted by {', '.join(table.sortkey)}" if table.sortkey else ""
-        described.append(f"{table.name} {advised['diststyle']}{order}")
+        described.append(f"{table.name} {table.diststyle}{order}")
     return described
