@@ -1,6 +1,7 @@
 """Starts and stops a skewd daemon, with its configuration, log and data folder in one home folder."""
 
 import os
+import re
 import secrets
 import socket
 import subprocess
@@ -56,6 +57,14 @@ class Daemon:
 
     def connect(self) -> Client:
         return Client(self.http, self.token)
+
+    def take_peak(self) -> int:
+        """The most bytes that were resident since the last call, or since the start."""
+        assert self.process
+        folder = Path("/proc", str(self.process.pid))
+        [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", (folder / "status").read_text())
+        (folder / "clear_refs").write_text("5")
+        return int(kibibytes) * 1024
 
     def stop(self) -> None:
         assert self.process
