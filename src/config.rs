@@ -7,11 +7,10 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use serde::Deserialize;
 
-use crate::engine::EngineOptions;
-use crate::error::{Error, Result};
+use crate::engine::{self, EngineOptions};
+use crate::error::{Error, Result, invalid};
+use crate::ingest::TextLimits;
 use crate::placement::check_slices;
-
-const MEMORY_MIN: ByteSize = ByteSize::mib(64);
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,6 +36,8 @@ pub struct ServerConfig {
     pub http: SocketAddr,
     pub pg: SocketAddr,
     pub file_roots: Vec<PathBuf>,
+    tls_cert: PathBuf,
+    tls_key: PathBuf,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -63,7 +64,21 @@ pub struct Limits {
     pub memory: ByteSize,
     pub result: ByteSize,
     pub request: ByteSize,
-    pub connections: usize,
+    statement: ByteSize,
+    depth: u32,
+    line: ByteSize,
+    field: ByteSize,
+    slices: u32,
+    reducers: u32,
+    columns: u32,
+    pub connections: u32,
+    queries: u32,
+    #[serde(with = "humantime_serde")]
+    query_time: Duration,
+    #[serde(with = "humantime_serde")]
+    pub stall: Duration,
+    #[serde(with = "humantime_serde")]
+    pub idle: Duration,
 }
 
 impl Default for Config {
@@ -92,7 +107,16 @@ impl Default for ServerConfig {
             http: (Ipv4Addr::LOCALHOST, 9439).into(),
             pg: (Ipv4Addr::LOCALHOST, 5439).into(),
             file_roots: Vec::new(),
+            tls_cert: PathBuf::new(),
+            tls_key: PathBuf::new(),
         }
+    }
+}
+
+impl ServerConfig {
+    /// The files of the certificate chain and its key, if there are any.
+    pub fn tls(&self) -> Option<(&Path, &Path)> {
+        Some((&*self.tls_cert, &*self.tls_key)).filter(|(chain, _)| !chain.as_os_str().is_empty())
     }
 }
 
@@ -110,13 +134,67 @@ impl Default for BenchConfig {
 
 impl Default for Limits {
     fn default() -> Self {
+        let EngineOptions { memory_bytes, limits, .. } = EngineOptions::default();
         Self {
-            memory: ByteSize(EngineOptions::default().memory_bytes),
+            memory: ByteSize(memory_bytes),
             result: ByteSize::gib(1),
             request: ByteSize::mib(64),
+            statement: ByteSize(limits.statement_bytes),
+            depth: limits.depth,
+            line: ByteSize(limits.text.line_bytes as u64),
+            field: ByteSize(limits.text.field_bytes as u64),
+            slices: limits.slices,
+            reducers: limits.reducers,
+            columns: limits.columns,
             connections: 500,
+            queries: limits.queries,
+            query_time: limits.query_time,
+            stall: Duration::from_mins(5),
+            idle: Duration::from_hours(8),
         }
     }
+}
+
+impl Limits {
+    fn check(&self) -> Result<()> {
+        let (usual, text_max) = (Self::default(), ByteSize::gib(1));
+        within("memory", self.memory, ByteSize::mib(64), ByteSize::pib(1))?;
+        for (key, bytes) in [("statement", self.statement), ("line", self.line), ("field", self.field)] {
+            within(key, bytes, ByteSize(1), text_max)?;
+        }
+        within("depth", self.depth, 1, usual.depth)?;
+        within("slices", self.slices, 1, usual.slices)?;
+        within("reducers", self.reducers, 1, usual.reducers)?;
+        within("columns", self.columns, 1, usual.columns)?;
+        within("connections", self.connections, 1, 100_000)?;
+        within("queries", self.queries, 1, 100_000)?;
+        for (key, time) in [("query_time", self.query_time), ("stall", self.stall), ("idle", self.idle)] {
+            if time.is_zero() || time > Duration::from_hours(24 * 366) {
+                invalid!("[limits] {key} must be above zero, and at most a year");
+            }
+        }
+        Ok(())
+    }
+
+    fn of_statements(&self) -> engine::Limits {
+        engine::Limits {
+            statement_bytes: self.statement.as_u64(),
+            depth: self.depth,
+            text: TextLimits { line_bytes: self.line.as_u64() as usize, field_bytes: self.field.as_u64() as usize },
+            slices: self.slices,
+            reducers: self.reducers,
+            columns: self.columns,
+            queries: self.queries,
+            query_time: self.query_time,
+        }
+    }
+}
+
+fn within<T: PartialOrd + std::fmt::Display>(key: &str, value: T, least: T, most: T) -> Result<()> {
+    if value < least || value > most {
+        invalid!("[limits] {key} must be at least {least} and at most {most}, not {value}");
+    }
+    Ok(())
 }
 
 impl Config {
@@ -129,7 +207,9 @@ impl Config {
         let mut config: Self =
             toml::from_str(&text).map_err(|error| Error::file(path, error.to_string().trim_end()))?;
         config.check().map_err(|problem| Error::file(path, problem))?;
-        for relative in config.server.file_roots.iter_mut().chain([&mut config.data_dir]) {
+        let ServerConfig { file_roots, tls_cert, tls_key, .. } = &mut config.server;
+        let named = [tls_cert, tls_key].into_iter().filter(|file| !file.as_os_str().is_empty());
+        for relative in file_roots.iter_mut().chain(named).chain([&mut config.data_dir]) {
             *relative = path.parent().unwrap_or(path).join(&relative);
         }
         Ok(config)
@@ -141,10 +221,10 @@ impl Config {
         if self.collector.interval.is_zero() {
             return Err(Error::Invalid("[collector] interval must be above zero".into()));
         }
-        if self.limits.memory < MEMORY_MIN {
-            return Err(Error::Invalid(format!("[limits] memory must be at least {MEMORY_MIN}")));
+        if self.server.tls_cert.as_os_str().is_empty() != self.server.tls_key.as_os_str().is_empty() {
+            invalid!("[server] tls_cert and tls_key go together");
         }
-        Ok(())
+        self.limits.check()
     }
 
     pub fn engine_options(&self) -> Result<EngineOptions> {
@@ -153,6 +233,7 @@ impl Config {
             memory_bytes: self.limits.memory.as_u64(),
             cache_bytes: self.store.cache.as_u64(),
             file_roots: self.server.file_roots.clone(),
+            limits: self.limits.of_statements(),
         })
     }
 

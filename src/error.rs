@@ -64,8 +64,13 @@ pub enum Error {
     #[error("an earlier statement of this transaction failed; end it with ROLLBACK")]
     Aborted,
     /// A statement that ran for longer than its session allows.
-    #[error("the statement ran past statement_timeout, {} ms", .0.as_millis())]
-    TimedOut(std::time::Duration),
+    #[error("the statement ran past {setting}, {} ms", limit.as_millis())]
+    TimedOut {
+        /// What allows it.
+        setting: &'static str,
+        /// How long.
+        limit: std::time::Duration,
+    },
     /// A row that a unique index or a SET table already has.
     #[error("{0}")]
     Duplicate(String),
@@ -123,6 +128,11 @@ impl Error {
     /// For `map_err`: an I/O error met while doing `action` to one of skewd's own files.
     pub(crate) fn io(action: &str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::Io { action: format!("{action} {}", path.display()), source }
+    }
+
+    pub(crate) fn of_panic(panic: Box<dyn std::any::Any + Send>) -> Self {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Self::Internal(message.unwrap_or("a panic").into())
     }
 
     /// A problem with a user's file.

@@ -4,6 +4,7 @@
 
 pub mod error;
 
+mod tls;
 mod types;
 
 mod placement;

@@ -18,7 +18,7 @@ from peers.checks import same
 from peers.data import Data, Table
 from peers.engines import ClickHouse, DuckDB, Engine, Skewd, warm
 from peers.report import Report
-from peers.timing import FEWEST_REPEATS, MOST_REPEATS, Case, measure
+from peers.timing import FEWEST_REPEATS, MOST_REPEATS, USUAL_TURN, Case, measure
 
 LOAD, SIZE = "lineitem: durable CSV load", "lineitem: size on disk"
 QUERIES, MEAN = {number: f"TPC-H: Q{number:02}" for number in tpch.NUMBERS}, "TPC-H: geometric mean"
@@ -33,6 +33,7 @@ NAMES = [
 class Run:
     wanted: set[str]
     repeats: int | None
+    turn: int
     show_spellings: bool
     data: Data
     scratch: Path
@@ -41,7 +42,7 @@ class Run:
 
     def time_case(self, name: str, case: Case, engines: tuple[Engine, ...]) -> dict[str, float] | None:
         with self.report.attempt(name):
-            medians, spellings = measure(case, engines, self.repeats, cold=name.endswith(operators.COLD))
+            medians, spellings = measure(case, engines, self.repeats, self.turn, cold=name.endswith(operators.COLD))
             self.report.row(name, medians)
             if self.show_spellings:
                 self.report.notes += [f"{name}, {who}: `{' '.join(sql.split())}`" for who, sql in spellings.items()]
@@ -106,6 +107,7 @@ def main() -> int:
         f"{FEWEST_REPEATS} to {MOST_REPEATS}, by the case's speed; {FEWEST_REPEATS} if cold",
     )
     option("--repeats", type=int, metavar="N", help=f"timed runs of each query (default: {usual})")
+    option("--turn", type=int, default=USUAL_TURN, metavar="N", help="short queries that an engine runs in a row")
     option("--data", type=Path, metavar="DIR", help="keep the generated files here between runs")
     option("--spellings", action="store_true", help="also list the query that each engine was timed with")
     options, wanted = parse(parser, NAMES, "TPC-H's scale, and the wide table's millions of rows")
@@ -125,7 +127,7 @@ def main() -> int:
             stack.enter_context(closing(ClickHouse(folder("clickhouse")))),
         )
         data, report = Data((options.data or scratch).resolve(), options.scale), Report(engines, options.scale)
-        run = Run(wanted, options.repeats, options.spellings, data, scratch, engines, report)
+        run = Run(wanted, options.repeats, options.turn, options.spellings, data, scratch, engines, report)
         for subject in (operators.LINEITEM, operators.WIDE):
             with report.attempt(subject.name):
                 run.time_operators(subject)

@@ -3,8 +3,10 @@
 import gc
 import statistics
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import pyarrow as pa
 
@@ -12,6 +14,7 @@ from peers.checks import Check
 from peers.engines import Engine, chill
 
 FEWEST_REPEATS, MOST_REPEATS, SECONDS_PER_CASE = 3, 51, 1.0
+USUAL_TURN, SECONDS_PER_TURN = 10, 0.3
 
 
 @dataclass(frozen=True)
@@ -52,33 +55,43 @@ def _timed(engine: Engine, spelling: str, cold: bool) -> tuple[float, pa.Table]:
     return seconds, pa.concat_tables(parts)
 
 
-def _fastest(engine: Engine, spellings: list[str], cold: bool) -> tuple[int, pa.Table]:
-    """The number of the fastest spelling, and its result. Those in the running get a second try."""
+def _fastest(engine: Engine, spellings: list[str], cold: bool) -> tuple[int, float, pa.Table]:
+    """The number of the fastest spelling, its seconds and its result. Those in the running get a second try."""
     tries = [_timed(engine, spelling, cold) for spelling in spellings]
     least = min(seconds for seconds, _ in tries)
     close = [at for at, (seconds, _) in enumerate(tries) if at == 0 or seconds < 1.5 * least]
     best = close[0]
     if len(close) > 1:
         best = min(close, key=lambda at: min(tries[at][0], _timed(engine, spellings[at], cold)[0]))
-    return best, tries[best][1]
+    return best, *tries[best]
 
 
 def measure(
-    case: Case, engines: Sequence[Engine], repeats: int | None, cold: bool
+    case: Case, engines: Sequence[Engine], repeats: int | None, turn: int, cold: bool
 ) -> tuple[dict[str, float], dict[str, str]]:
-    """Each engine's median in seconds, and the spelling that it was timed with."""
-    first, chosen, results = case(0), {}, {}
+    """Each engine's median in seconds, and the spelling that it was timed with.
+
+    The engines take turns of up to `turn` repeats. The first query of a turn finds the processor's caches full of
+    another engine's code and rows.
+    """
+    first, chosen, results, slowest = case(0), {}, {}, 0.0
     for engine in engines:
-        chosen[engine.name], results[engine.name] = _fastest(engine, first.spellings[engine.name], cold)
+        chosen[engine.name], seconds, results[engine.name] = _fastest(engine, first.spellings[engine.name], cold)
+        slowest = max(slowest, seconds)
     for check in first.checks + first.slow_checks:
         check(results)
     times: dict[str, list[float]] = {engine.name: [] for engine in engines}
-    for number in repeat_numbers(repeats or (FEWEST_REPEATS if cold else None)):
-        work, results, turn = case(number), {}, number % len(engines)
-        for engine in [*engines[turn:], *engines[:turn]]:
-            seconds, results[engine.name] = _timed(engine, work.spellings[engine.name][chosen[engine.name]], cold)
-            times[engine.name].append(seconds)
-        for check in work.checks:
-            check(results)
+    numbers, order = repeat_numbers(repeats or (FEWEST_REPEATS if cold else None)), deque(engines)
+    length = 1 if cold else max(1, min(turn, int(SECONDS_PER_TURN / slowest)))
+    while works := [case(number) for number in islice(numbers, length)]:
+        answers: list[dict[str, pa.Table]] = [{} for _ in works]
+        order.rotate()
+        for engine in order:
+            for work, results in zip(works, answers, strict=True):
+                seconds, results[engine.name] = _timed(engine, work.spellings[engine.name][chosen[engine.name]], cold)
+                times[engine.name].append(seconds)
+        for work, results in zip(works, answers, strict=True):
+            for check in work.checks:
+                check(results)
     medians = {name: statistics.median(seconds) for name, seconds in times.items()}
     return medians, {name: first.spellings[name][at] for name, at in chosen.items()}

@@ -68,7 +68,8 @@ fn declared_tables(ddl: &str, dialect: Dialect, slices: u32) -> Result<Vec<Table
         let words = source.text.split_whitespace().take(6).map(str::to_lowercase).collect_vec();
         if words.first().is_some_and(|first| first == "create")
             && words.iter().any(|word| word == "table")
-            && let Statement::CreateTable(create) = sql::parse(source, dialect, &mut sql::no_parameters)?
+            && let Statement::CreateTable(create) =
+                sql::parse(source, dialect, sql::NESTING_MAX, &mut sql::no_parameters)?
             && let TableSource::Columns(columns) = &create.source
         {
             let name = TableName::new(DEFAULT_SCHEMA, &create.name.table);

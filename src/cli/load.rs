@@ -81,7 +81,7 @@ pub struct Reading {
 impl Reading {
     pub fn options(&self) -> Result<ReadOptions> {
         let copy = format!("COPY t FROM 'f' {}", self.as_sql());
-        match sql::parse(Source::whole(&copy), Dialect::Redshift, &mut sql::no_parameters) {
+        match sql::parse(Source::whole(&copy), Dialect::Redshift, sql::NESTING_MAX, &mut sql::no_parameters) {
             Ok(Statement::Load(load)) => Ok(load.options.unwrap_or_default()),
             // The statement is ours, so a place in it would tell the user nothing.
             Err(Error::Syntax { message, .. }) => Err(Error::Invalid(message)),

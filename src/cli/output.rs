@@ -68,9 +68,16 @@ pub fn note(line: impl Display) {
 }
 
 pub fn say_json(value: &impl serde::Serialize) -> Outcome {
-    let mut out = std::io::BufWriter::new(std::io::stdout());
-    serde_json::to_writer(&mut out, value).map_err(std::io::Error::from)?;
-    Ok(writeln!(out).and_then(|()| out.flush())?)
+    let mut text = serde_json::to_string(value).map_err(std::io::Error::from)?;
+    // JSON must escape only the first 32 control characters. The rest can stand nowhere but in a string.
+    if text.contains(char::is_control) {
+        let escaped = |character: char| format!("\\u{:04x}", u32::from(character));
+        text = text
+            .chars()
+            .map(|character| if character.is_control() { escaped(character) } else { character.into() })
+            .collect();
+    }
+    Ok(writeln!(std::io::stdout(), "{text}")?)
 }
 
 /// A table in the manner of psql. Each heading says whether its column holds numbers.

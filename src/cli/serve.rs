@@ -46,6 +46,8 @@ impl Addresses {
 /// Ends at SIGTERM or Ctrl-C. Either is caught from this call on.
 pub fn stop_signal() -> Result<impl Future<Output = ()>> {
     let listen = |kind| signal(kind).map_err(|source| Error::Io { action: "listen for signals".into(), source });
+    // A write past the limit on file sizes would end the process; caught, it fails as on a full disk.
+    drop(listen(SignalKind::from_raw(libc::SIGXFSZ))?);
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     Ok(async move {
         tokio::select! {

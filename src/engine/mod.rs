@@ -1,9 +1,12 @@
 //! Runs statements against the store: sessions, planning, operators and system views.
 
 mod context;
+#[cfg(test)]
+mod crash_tests;
 mod errors;
 mod functions;
 mod history;
+mod limits;
 mod locks;
 mod operators;
 mod outcome;
@@ -12,6 +15,7 @@ mod planners;
 mod scan;
 mod session;
 mod shuffle;
+mod spill;
 mod statements;
 mod streamed;
 mod study;
@@ -28,6 +32,7 @@ use tokio::runtime::Runtime;
 use tokio::task::JoinHandle;
 
 pub use self::history::{Finished, History};
+pub use self::limits::Limits;
 use self::locks::TableLocks;
 pub(crate) use self::outcome::Batches;
 pub use self::outcome::{Outcome, ResultColumn};
@@ -44,7 +49,7 @@ use crate::ingest::FileAccess;
 use crate::store::{Edit, Store, TEMPORARY_SCHEMA_PREFIX};
 
 /// Planning recurses as deep as a statement nests. Only the pages that are touched take memory.
-const STACK_BYTES: usize = 256 << 20;
+pub(crate) const STACK_BYTES: usize = 256 << 20;
 
 /// What an engine needs to know that no statement says.
 #[derive(Debug, Clone)]
@@ -57,11 +62,19 @@ pub struct EngineOptions {
     pub cache_bytes: u64,
     /// The folders that statements may read and write; with none, all.
     pub file_roots: Vec<PathBuf>,
+    /// On what one statement may ask for.
+    pub limits: Limits,
 }
 
 impl Default for EngineOptions {
     fn default() -> Self {
-        Self { slices: 8, memory_bytes: 4 << 30, cache_bytes: 1 << 30, file_roots: Vec::new() }
+        Self {
+            slices: 8,
+            memory_bytes: 4 << 30,
+            cache_bytes: 1 << 30,
+            file_roots: Vec::new(),
+            limits: Limits::default(),
+        }
     }
 }
 
@@ -111,6 +124,7 @@ impl Engine {
 
     /// Waits for background work, and closes the store if nothing else holds the engine.
     pub async fn close(self: Arc<Self>) -> Result<()> {
+        self.compact_later();
         loop {
             let Some(task) = self.housekeeping.lock().pop() else { break };
             task.await?;
@@ -138,6 +152,24 @@ impl Engine {
 
     pub(crate) fn files(&self) -> &FileAccess {
         &self.files
+    }
+
+    /// Resumes writes, if they stopped for want of space and there is some now.
+    pub(crate) async fn mend(self: &Arc<Self>) {
+        if self.store.needs_mending() {
+            let engine = self.clone();
+            match tokio::task::spawn_blocking(move || engine.store.mend()).await.map_err(Error::from).flatten() {
+                Ok(()) => tracing::info!("writes resume"),
+                Err(error) => tracing::warn!("writes cannot resume yet: {error}"),
+            }
+        }
+    }
+
+    /// Gives space back in the background, if enough is wasted: by drops, or by loads that never committed.
+    pub(crate) fn compact_later(self: &Arc<Self>) {
+        if self.store.may_be_wasteful() {
+            self.keep_house("compact the store", |store| store.compact_if_wasteful().map(drop));
+        }
     }
 
     /// Runs `work` in the background; [`Self::close`] waits for it.

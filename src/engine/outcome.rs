@@ -1,11 +1,13 @@
 //! A running statement's result, as the interfaces take it.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use futures::FutureExt;
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
 use super::tracker::Tracker;
@@ -78,9 +80,13 @@ impl Running {
         Self { engine, entry, timeout }
     }
 
+    /// Ends `work` at the statement's time limit. A panic in it is the statement's error, and no more.
     pub async fn within_time<T>(&self, tracker: &Tracker, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let Some(limit) = self.timeout else { return work.await };
-        let late = |_| Error::TimedOut(limit);
+        let longest = self.engine.options.limits.query_time;
+        let own = self.timeout.filter(|&own| own <= longest).map(|own| ("statement_timeout", own));
+        let (setting, limit) = own.unwrap_or(("[limits] query_time", longest));
+        let late = |_| Error::TimedOut { setting, limit };
+        let work = AssertUnwindSafe(work).catch_unwind().map(|ended| ended.map_err(Error::of_panic).flatten());
         tokio::time::timeout(limit.saturating_sub(tracker.started.elapsed()), work).await.map_err(late)?
     }
 

@@ -11,6 +11,7 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{Analyzer, Optimizer};
+
 use datafusion::prelude::SessionConfig;
 
 use crate::error::Result;
@@ -72,6 +73,9 @@ fn state_builder(runtime: &Arc<RuntimeEnv>, partitions: usize, hash_joins: bool)
     // Scans bring their own partitions, and dealing batches around would lose the order of reducers' output.
     options.optimizer.enable_round_robin_repartition = false;
     options.optimizer.prefer_hash_join = hash_joins;
+    // Most probes of a filtered dimension miss, and an array that is indexed by the key tells so soonest.
+    options.execution.perfect_hash_join_small_build_threshold = 1 << 18;
+    options.execution.perfect_hash_join_min_key_density = 0.04;
     // A sort in a subquery may be the mark of a SAMPLE.
     options.sql_parser.enable_subquery_sort_elimination = false;
     options.execution.skip_physical_aggregate_schema_check = true;

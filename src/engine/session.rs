@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::context::{Client, Context, schema_named};
 use super::outcome::{Rows, Running};
 use super::tracker::Tracker;
-use super::{Engine, Finished, Outcome, ResultColumn, Stats, plan, statements};
+use super::{Engine, Finished, Outcome, ResultColumn, Stats, limits, plan, statements};
 use crate::error::{Error, Result};
 use crate::ingest::Progress;
 use crate::sql::{self, Dialect, Script, Settings, Source, Statement};
@@ -121,7 +121,14 @@ impl Session {
         source: Source<'_>,
         parameter: &mut dyn FnMut(usize) -> Result<String>,
     ) -> Result<Statement> {
-        sql::parse(Source { text: &self.settings.substitute(source.text), ..source }, self.dialect(), parameter)
+        let (text, limits) = (self.settings.substitute(source.text), &self.engine.options.limits);
+        if text.len() as u64 > limits.statement_bytes {
+            let most = bytesize::ByteSize(limits.statement_bytes);
+            return Err(Error::Limit(format!(
+                "the statement is longer than [limits] statement, {most}; split it, or load the rows with COPY"
+            )));
+        }
+        sql::parse(Source { text: &text, ..source }, self.dialect(), limits.depth, parameter)
     }
 
     /// Starts a statement that is already parsed. `input` holds the rows of a COPY FROM STDIN.
@@ -159,6 +166,14 @@ impl Session {
         let query_text =
             matches!(statement, Statement::Query(_)).then(|| crate::types::excerpt(text, QUERY_TEXT_CHARS_MAX));
         let running = self.record(tag, query_text, &tracker)?;
+        // Ending a transaction only ever frees something.
+        if self.is_recorded && !matches!(statement, Statement::Commit | Statement::Rollback) {
+            let most = self.engine.options.limits.queries;
+            limits::check("queries", self.engine.history.running(), most).inspect_err(|_| self.note_failure())?;
+        }
+        if !matches!(statement, Statement::Query(_)) {
+            self.engine.mend().await;
+        }
         let rows = self.dispatch(statement, input, &tracker, &running).await;
         let load_errors = std::mem::take(&mut tracker.notes.lock().load_errors);
         if !load_errors.is_empty() {
@@ -264,7 +279,7 @@ impl Session {
             let (engine, started) = (self.engine.clone(), std::time::Instant::now());
             tokio::task::spawn_blocking(move || engine.store.commit(transaction)).await??;
             tracker.notes.lock().commit_time = Some(started.elapsed());
-            self.engine.keep_house("compact the store", |store| store.compact_if_wasteful().map(drop));
+            self.engine.compact_later();
         }
         Ok(())
     }

@@ -1,16 +1,13 @@
 //! Deals rows into buckets, slices or reducers, in one buffer for all, and spills when that is full.
 
-use std::fs::File;
-use std::io::{BufWriter, Read, Seek};
-use std::os::unix::fs::FileExt;
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray, UInt32Array};
 use arrow::compute::{SortOptions, concat_batches, interleave_record_batch, take_record_batch};
 use arrow::datatypes::SchemaRef;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
+
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation, UnboundedMemoryPool};
 use datafusion::physical_expr::expressions::Column;
@@ -24,8 +21,11 @@ use tokio::task::JoinHandle;
 use super::Engine;
 use super::operators::record_stream;
 use super::outcome::Batches;
-use crate::error::{Error, Result};
+use super::spill::{Spill, Spilled};
+use crate::error::Result;
 use crate::store::{PAGE_ROWS, sorted_rows};
+
+const MERGED_BATCH_BYTES: usize = 256 << 10;
 
 /// What a shuffle may use.
 #[derive(Clone)]
@@ -40,6 +40,36 @@ impl Room {
     pub fn of(engine: &Engine) -> Self {
         let buffer_bytes = engine.options.memory_bytes as usize / (8 + 4 * crate::cores());
         Self { buffer_bytes, scratch: engine.scratch_folder().to_owned(), task: engine.planners.serial.task.clone() }
+    }
+}
+
+/// A batch, and the bucket and length of each stretch of its rows.
+pub struct Dealt {
+    batch: RecordBatch,
+    spans: Vec<(u32, u32)>,
+}
+
+impl Dealt {
+    /// Leaves the rows where they are.
+    pub fn new(batch: RecordBatch, buckets: &[u32]) -> Self {
+        Self { batch, spans: buckets.chunk_by(|a, b| a == b).map(|same| (same[0], same.len() as u32)).collect() }
+    }
+
+    /// Brings each bucket's rows together, which is cheap while the batch is in the processor's cache.
+    pub fn grouped(batch: RecordBatch, buckets: &[u32]) -> Result<Self> {
+        let highest = buckets.iter().copied().max().unwrap_or(0) as usize;
+        if highest == 0 || highest * LONG_SPAN_ROWS > buckets.len() {
+            return Ok(Self::new(batch, buckets));
+        }
+        let (mut next, mut order) = (vec![0; highest + 1], vec![0; buckets.len()]);
+        buckets.iter().for_each(|&bucket| next[bucket as usize] += 1);
+        let spans = (0..).zip(next.iter().copied()).filter(|&(_, rows)| rows > 0).collect();
+        next.iter_mut().fold(0, |start, rows| start + std::mem::replace(rows, start));
+        for (row, &bucket) in (0..).zip(buckets) {
+            order[next[bucket as usize] as usize] = row;
+            next[bucket as usize] += 1;
+        }
+        Ok(Self { batch: take_record_batch(&batch, &UInt32Array::from(order))?, spans })
     }
 }
 
@@ -76,17 +106,13 @@ impl Buffer {
         }
     }
 
-    pub fn push(&mut self, batch: RecordBatch, buckets: &[u32]) {
-        let (mut start, mut bytes) = (0, bytes_of(&batch));
-        for same in buckets.chunk_by(|a, b| a == b) {
-            self.spans[same[0] as usize].push(Span {
-                batch: self.batches.len() as u32,
-                start,
-                rows: same.len() as u32,
-            });
-            (start, bytes) = (start + same.len() as u32, bytes + size_of::<Span>());
+    pub fn push(&mut self, Dealt { batch, spans }: Dealt) {
+        self.refused |= self.reservation.try_grow(bytes_of(&batch) + spans.len() * size_of::<Span>()).is_err();
+        let mut start = 0;
+        for (bucket, rows) in spans {
+            self.spans[bucket as usize].push(Span { batch: self.batches.len() as u32, start, rows });
+            start += rows;
         }
-        self.refused |= self.reservation.try_grow(bytes).is_err();
         self.batches.push(batch);
     }
 
@@ -136,166 +162,157 @@ impl Buffer {
     }
 }
 
-/// A full buffer on disk: an Arrow stream for each bucket, one after another.
-struct Spill {
-    file: Arc<File>,
-    ends: Vec<u64>,
-}
-
-impl Spill {
-    fn write(buffer: &Buffer, scratch: &std::path::Path) -> Result<Self> {
-        let failed = || Error::io("write a temporary file in", scratch);
-        let (mut out, mut ends) = (BufWriter::new(tempfile::tempfile_in(scratch).map_err(failed())?), Vec::new());
-        for (bucket, spans) in (0..).zip(&buffer.spans) {
-            if !spans.is_empty() {
-                let mut writer = StreamWriter::try_new(&mut out, buffer.batches[0].schema_ref())?;
-                buffer
-                    .bucket(bucket, 2 * PAGE_ROWS)
-                    .try_for_each(|batch| Ok::<_, Error>(writer.write(&compacted(&batch?)?)?))?;
-                writer.finish()?;
-            }
-            ends.push(out.stream_position().map_err(failed())?);
-        }
-        Ok(Self { file: Arc::new(out.into_inner().map_err(|error| failed()(error.into_error()))?), ends })
-    }
-
-    fn span(&self, bucket: u32) -> std::ops::Range<u64> {
-        bucket.checked_sub(1).map_or(0, |previous| self.ends[previous as usize])..self.ends[bucket as usize]
-    }
-}
-
 /// The memory that a batch keeps alive, counting once a buffer that its columns share.
-fn bytes_of(batch: &RecordBatch) -> usize {
+pub fn bytes_of(batch: &RecordBatch) -> usize {
     datafusion::common::utils::memory::get_record_batch_memory_size(batch)
+}
+
+fn has_slack(texts: &StringViewArray) -> bool {
+    let held: usize = texts.data_buffers().iter().map(|buffer| buffer.len()).sum();
+    held > 0 && (texts.data_buffers().len() > 2 || held > texts.total_buffer_bytes_used() * 9 / 8)
 }
 
 /// Copies text out of the buffers that it shares with other rows.
 pub fn compacted(batch: &RecordBatch) -> Result<RecordBatch> {
     let compact = |values: &ArrayRef| match values.as_string_view_opt() {
-        Some(texts) if !texts.data_buffers().is_empty() => Arc::new(texts.gc()),
+        Some(texts) if has_slack(texts) => Arc::new(texts.gc()),
         _ => values.clone(),
     };
     let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
     Ok(RecordBatch::try_new_with_options(batch.schema(), batch.columns().iter().map(compact).collect(), &options)?)
 }
 
-/// Reads a file from an offset of its own, so that many can share it.
-struct ReadAt(Arc<File>, u64);
-
-impl Read for ReadAt {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        self.0.read_at(buffer, self.1).inspect(|&bytes| self.1 += bytes as u64)
-    }
-}
-
-/// A buffer that spills, on another thread, whenever it is full.
+/// A buffer that spills, on other threads, whenever it is full.
 pub struct Shuffle {
-    room: Room,
     buffer: Buffer,
-    spills: Vec<Spill>,
-    spilling: Option<JoinHandle<Result<Spill>>>,
+    room: Room,
+    spill: Option<Arc<Spill>>,
+    /// For each bucket, its batches on disk.
+    spilled: Vec<Vec<Spilled>>,
+    /// Oldest first. Together they hold no more than one whole buffer may.
+    spilling: VecDeque<JoinHandle<Result<Vec<(u32, Spilled)>>>>,
     rows: Vec<u64>,
 }
 
 impl Shuffle {
     pub fn new(buckets: u32, room: Room) -> Self {
+        let (buffer, count) = (Buffer::new(buckets, &room), buckets as usize);
         Self {
-            buffer: Buffer::new(buckets, &room),
+            buffer,
             room,
-            spills: Vec::new(),
-            spilling: None,
-            rows: vec![0; buckets as usize],
+            spill: None,
+            spilled: vec![Vec::new(); count],
+            spilling: VecDeque::new(),
+            rows: vec![0; count],
         }
     }
 
-    pub async fn push(&mut self, batch: RecordBatch, buckets: &[u32]) -> Result<()> {
-        self.buffer.push(batch, buckets);
-        if self.buffer.is_full() {
-            self.settle().await?;
-            let full = std::mem::replace(&mut self.buffer, Buffer::new(self.rows.len() as u32, &self.room));
-            self.rows.iter_mut().zip(full.counts()).for_each(|(total, rows)| *total += rows);
-            let scratch = self.room.scratch.clone();
-            self.spilling = Some(tokio::task::spawn_blocking(move || Spill::write(&full, &scratch)));
-        }
+    /// Spills once each bucket has a page or two, while they are still in the processor's cache. For rows that are
+    /// likely to be many, that costs less than touching fresh memory for them.
+    pub fn spilling_early(mut self) -> Self {
+        const BUCKET_BYTES: usize = 2 << 20;
+        self.buffer.bytes_max = self.room.buffer_bytes.min(self.rows.len().max(8) * BUCKET_BYTES);
+        self
+    }
+
+    pub async fn push(&mut self, rows: Dealt) -> Result<()> {
+        self.buffer.push(rows);
+        if self.buffer.is_full() { self.spill_buffer().await } else { Ok(()) }
+    }
+
+    async fn spill_buffer(&mut self) -> Result<()> {
+        let at_once = if self.buffer.refused { 1 } else { self.room.buffer_bytes / self.buffer.bytes_max };
+        self.settle(at_once.clamp(1, crate::cores()) - 1).await?;
+        let empty = Buffer { bytes_max: self.buffer.bytes_max, ..Buffer::new(self.rows.len() as u32, &self.room) };
+        let full = std::mem::replace(&mut self.buffer, empty);
+        let Some(first) = full.batches.first() else { return Ok(()) };
+        self.rows.iter_mut().zip(full.counts()).for_each(|(total, rows)| *total += rows);
+        let spill =
+            self.spill.take().map_or_else(|| Spill::new(&self.room.scratch, first.schema()).map(Arc::new), Ok)?;
+        self.spill = Some(spill.clone());
+        self.spilling.push_back(tokio::task::spawn_blocking(move || {
+            let batches = |bucket| full.bucket(bucket, 2 * PAGE_ROWS).map(move |batch| (bucket, batch));
+            full.used().into_iter().flat_map(batches).map(|(bucket, batch)| Ok((bucket, spill.put(&batch?)?))).collect()
+        }));
         Ok(())
     }
 
-    async fn settle(&mut self) -> Result<()> {
-        if let Some(spilling) = self.spilling.take() {
-            self.spills.push(spilling.await??);
+    /// Waits until only this many spills are under way.
+    async fn settle(&mut self, left: usize) -> Result<()> {
+        while self.spilling.len() > left
+            && let Some(spilling) = self.spilling.pop_front()
+        {
+            spilling.await??.into_iter().for_each(|(bucket, batch)| self.spilled[bucket as usize].push(batch));
         }
         Ok(())
     }
 
     pub async fn finish(mut self) -> Result<Arc<Shuffled>> {
-        self.settle().await?;
+        if self.spill.is_some() {
+            self.spill_buffer().await?;
+            self.settle(0).await?;
+        }
         let rows = self.rows.iter().zip(self.buffer.counts()).map(|(spilled, held)| spilled + held).collect();
-        Ok(Arc::new(Shuffled { room: self.room, buffer: self.buffer, spills: self.spills, rows }))
+        let place = self.spill.map_or(Place::Memory(self.buffer), |spill| Place::Disk(spill, self.spilled));
+        Ok(Arc::new(Shuffled { room: self.room, place, rows }))
     }
 }
 
-/// All the rows, ready to be read bucket by bucket from any thread.
+enum Place {
+    Memory(Buffer),
+    Disk(Arc<Spill>, Vec<Vec<Spilled>>),
+}
+
+/// All the rows, ready to be read bucket by bucket from any thread. Each bucket's are in the order they came.
 pub struct Shuffled {
     room: Room,
-    buffer: Buffer,
-    spills: Vec<Spill>,
+    place: Place,
     /// The count in each bucket.
     pub rows: Vec<u64>,
 }
 
+type Parts<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>;
+
 impl Shuffled {
-    /// Whether a bucket is small enough to sort in memory.
+    /// Whether a bucket is small enough to sort in memory, and so has one part.
     pub fn fits(&self, bucket: u32) -> bool {
-        let spilled: u64 = self.spills.iter().map(|spill| spill.span(bucket)).map(|span| span.end - span.start).sum();
-        spilled <= self.room.buffer_bytes as u64
+        let Place::Disk(_, spilled) = &self.place else { return true };
+        spilled[bucket as usize].iter().map(|batch| batch.bytes).sum::<usize>() <= self.room.buffer_bytes
     }
 
-    /// A bucket's rows in the order they came. Blocks.
-    fn batches(&self, bucket: u32) -> impl Iterator<Item = Result<RecordBatch>> {
-        let spans =
-            self.spills.iter().map(move |spill| (spill, spill.span(bucket))).filter(|(_, span)| !span.is_empty());
-        let readers =
-            spans.map(|(spill, span)| StreamReader::try_new_buffered(ReadAt(spill.file.clone(), span.start), None));
-        let spilled = readers.flatten_ok().map(|batch| Ok(batch??));
-        spilled.chain(self.buffer.bucket(bucket, if self.spills.is_empty() { usize::MAX } else { 2 * PAGE_ROWS }))
+    /// A bucket's rows in small batches. Blocks.
+    pub fn batches(&self, bucket: u32) -> Parts<'_> {
+        match &self.place {
+            Place::Memory(buffer) => Box::new(buffer.bucket(bucket, 4 * PAGE_ROWS)),
+            Place::Disk(spill, spilled) => Box::new(spilled[bucket as usize].chunks(1).map(|batch| spill.get(batch))),
+        }
     }
 
-    /// A bucket's rows as one batch; `None` if it has none. Blocks.
-    pub fn whole(&self, bucket: u32) -> Result<Option<RecordBatch>> {
-        joined(self.batches(bucket).try_collect()?)
+    /// A bucket's rows in as few parts as each fit in memory. Blocks.
+    pub fn parts(&self, bucket: u32) -> Parts<'_> {
+        let (spill, mut rest) = match &self.place {
+            Place::Memory(buffer) => return Box::new(buffer.bucket(bucket, usize::MAX)),
+            Place::Disk(spill, spilled) => (spill, spilled[bucket as usize].as_slice()),
+        };
+        Box::new(std::iter::from_fn(move || {
+            let totals = rest.iter().scan(0, |total, batch| Some(*total += batch.bytes).map(|()| *total));
+            let fitting = totals.take_while(|&total| total <= self.room.buffer_bytes).count();
+            rest.split_off(..fitting.max(1)).map(|part| spill.get(part))
+        }))
     }
 
-    /// A bucket's rows in the order they came, in parts that each fit in memory. Blocks.
-    pub fn parts(&self, bucket: u32) -> impl Iterator<Item = Result<RecordBatch>> {
-        let mut batches = self.batches(bucket);
-        std::iter::from_fn(move || {
-            let mut bytes = 0;
-            let part = batches.by_ref().take_while_inclusive(|batch| {
-                bytes += batch.as_ref().map_or(0, bytes_of);
-                bytes < self.room.buffer_bytes
-            });
-            part.try_collect().and_then(joined).transpose()
-        })
-    }
-
-    /// A bucket of any size in order of the given columns: its parts are sorted to files, and these merged. Blocks.
+    /// A bucket of any size in order of the given columns: its parts are sorted to a file, and then merged. Blocks.
     pub fn sorted(&self, bucket: u32, schema: &SchemaRef, keys: &[(usize, SortOptions)]) -> Result<Batches> {
-        let mut streams = Vec::new();
+        let (spill, mut streams) = (Arc::new(Spill::new(&self.room.scratch, schema.clone())?), Vec::new());
         for part in self.parts(bucket) {
-            let (part, failed) = (part?, || Error::io("write a temporary file in", &self.room.scratch));
-            let order = sorted_rows(
-                &keys.iter().map(|&(at, options)| (part.column(at).clone(), options)).collect_vec(),
-                part.num_rows(),
-            )?;
-            let file = Arc::new(tempfile::tempfile_in(&self.room.scratch).map_err(failed())?);
-            let mut writer = StreamWriter::try_new_buffered(&*file, schema)?;
+            let (part, spill) = (part?, spill.clone());
+            let order = sorted_by(&part, keys)?;
             // The merge holds one batch of every part, so they are small.
-            for rows in order.values().chunks(PAGE_ROWS / 4) {
-                writer.write(&compacted(&take_record_batch(&part, &UInt32Array::from(rows.to_vec()))?)?)?;
-            }
-            writer.finish()?;
-            let batches = StreamReader::try_new_buffered(ReadAt(file.clone(), 0), None)?;
-            streams.push(record_stream(schema.clone(), futures::stream::iter(batches).err_into().boxed()));
+            let rows_max = (MERGED_BATCH_BYTES * part.num_rows() / bytes_of(&part).max(1)).clamp(1, PAGE_ROWS / 4);
+            let put = |rows: &[u32]| spill.put(&take_record_batch(&part, &UInt32Array::from(rows.to_vec()))?);
+            let spilled: Vec<Spilled> = order.values().chunks(rows_max).map(put).try_collect()?;
+            let batches = futures::stream::iter(spilled).map(move |batch| spill.get(&[batch]));
+            streams.push(record_stream(schema.clone(), batches.boxed()));
         }
         let column = |at: usize| Arc::new(Column::new(schema.field(at).name(), at));
         let Some(order) =
@@ -310,6 +327,11 @@ impl Shuffled {
             merge.with_metrics(BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), 0)).with_batch_size(PAGE_ROWS);
         Ok(merge.with_reservation(MemoryConsumer::new("merge").register(&unlimited)).build()?.err_into().boxed())
     }
+}
+
+/// The row numbers in order of the given columns.
+pub fn sorted_by(batch: &RecordBatch, keys: &[(usize, SortOptions)]) -> Result<UInt32Array> {
+    sorted_rows(&keys.iter().map(|&(at, options)| (batch.column(at).clone(), options)).collect_vec(), batch.num_rows())
 }
 
 /// The batches as one; `None` if there are none.

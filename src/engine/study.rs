@@ -63,7 +63,8 @@ impl Study {
         let (tracker, mut usage) = (Tracker::start(), Usage::default());
         self.settings.dialect = dialect.unwrap_or(self.dialect());
         let text = self.settings.substitute(source.text).into_owned();
-        let statement = sql::parse(Source { text: &text, ..source }, self.dialect(), &mut sql::no_parameters)?;
+        let statement =
+            sql::parse(Source { text: &text, ..source }, self.dialect(), sql::NESTING_MAX, &mut sql::no_parameters)?;
         let mut queries = Vec::new();
         match &statement {
             Statement::Query(query) | Statement::Explain { query, .. } => queries.push(query),

@@ -44,7 +44,7 @@ impl<'a> Cells<'a> {
         Span { start: start as u32, end: (start + text.len()) as u32 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, span: Span) -> Option<&str> {
         let (start, end) = (span.start as usize, span.end as usize);
         match start.checked_sub(self.text.len()) {
@@ -53,6 +53,7 @@ impl<'a> Cells<'a> {
         }
     }
 
+    #[inline(always)]
     pub fn cell(&self, row: usize, column: usize) -> Option<&str> {
         self.get(self.spans[row * self.width + column])
     }

@@ -4,10 +4,10 @@ use std::io::{self, Read};
 
 use memchr::{memchr, memchr_iter, memchr2, memrchr2};
 
+use super::TextLimits;
 use super::delimited::Syntax;
 
 const CHUNK_BYTES: usize = 1 << 20;
-const RECORD_BYTES_MAX: usize = 64 << 20;
 
 pub struct Chunk {
     pub bytes: Vec<u8>,
@@ -19,11 +19,12 @@ pub struct Chunker<R> {
     buffer: Vec<u8>,
     line: u64,
     exhausted: bool,
+    limits: TextLimits,
 }
 
 impl<R: Read> Chunker<R> {
-    pub fn new(reader: R) -> Self {
-        Self { reader, buffer: Vec::new(), line: 1, exhausted: false }
+    pub fn new(reader: R, limits: TextLimits) -> Self {
+        Self { reader, buffer: Vec::new(), line: 1, exhausted: false, limits }
     }
 
     fn fill(&mut self, bytes: usize) -> io::Result<()> {
@@ -63,11 +64,8 @@ impl<R: Read> Chunker<R> {
             if let Some(end) = last_record_end(&self.buffer, syntax) {
                 return Ok(Some(self.take(end)));
             }
-            if wanted >= RECORD_BYTES_MAX {
-                let line = self.line;
-                return Err(io::Error::other(format!(
-                    "the row on line {line} is over 64 MiB long; is a quote left open?"
-                )));
+            if wanted >= self.limits.line_bytes {
+                return Err(io::Error::other(format!("line {}: {}", self.line, self.limits.long_line())));
             }
             wanted *= 2;
         }

@@ -70,7 +70,7 @@ impl<'a> Fields<'a> {
                 Self { names, sources, cells, rows, first_line: chunk.first_line }
             }
             Body::Json(chunk) => {
-                let (cells, keys) = json::split(chunk.text(&piece.file)?);
+                let (cells, keys) = json::split(chunk.text(&piece.file)?, options.limits);
                 let sources =
                     keys.values().enumerate().map(|(column, &quoted)| Source::Text { column, quoted }).collect();
                 let (names, rows) = (Some(keys.into_keys().collect()), cells.starts.len());

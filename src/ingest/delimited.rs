@@ -41,6 +41,24 @@ impl Syntax {
     }
 }
 
+/// The bytes before the first delimiter or line break. Most fields are shorter than a call to `memchr` takes to start.
+#[inline]
+fn field_length(delimiter: u8, bytes: &[u8]) -> usize {
+    const ONES: u128 = u128::MAX / 255;
+    if let Some(first) = bytes.first_chunk() {
+        // The lowest byte that equals the wanted one is the lowest to get its top bit set.
+        let marks = |wanted: u8| {
+            let differences = u128::from_le_bytes(*first) ^ (ONES * u128::from(wanted));
+            differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+        };
+        let found = marks(delimiter) | marks(b'\n') | marks(b'\r');
+        if found != 0 {
+            return found.trailing_zeros() as usize / 8;
+        }
+    }
+    memchr3(delimiter, b'\n', b'\r', bytes).unwrap_or(bytes.len())
+}
+
 /// Appends the fields of one record after another to its [`Cells`].
 pub struct Splitter<'a> {
     pub cells: Cells<'a>,
@@ -80,7 +98,9 @@ impl<'a> Splitter<'a> {
                     Format::Detect => fields.iter().all(is_blank) && !line().contains(&self.options.null),
                     _ => fields.len() == 1 && line().is_empty() && (width > 1 || self.options.skip_blank_lines),
                 };
-            let fault = fault.map(str::to_owned).or_else(|| match fields.len() {
+            let lengths = fields.iter().map(|span| self.cells.get(*span).map_or(0, str::len));
+            let fault = fault.map(str::to_owned).or_else(|| self.options.limits.fault(self.at - start, lengths));
+            let fault = fault.or_else(|| match fields.len() {
                 _ if empty_row => None,
                 found if found > width && !fields[width..].iter().all(is_blank) => {
                     Some(format!("the row has {found} fields, not {width}; check the delimiter and the quoting"))
@@ -127,12 +147,12 @@ impl<'a> Splitter<'a> {
     }
 
     /// Moves to the end of the field, and says whether it passed an escape.
-    #[inline]
+    #[inline(always)]
     fn skip_field(&mut self) -> bool {
         let (bytes, mut escaped) = (self.cells.text.as_bytes(), false);
         loop {
             let rest = &bytes[self.at..];
-            let length = memchr3(self.syntax.delimiter, b'\n', b'\r', rest).unwrap_or(rest.len());
+            let length = field_length(self.syntax.delimiter, rest);
             let Some(escape) = self.syntax.escape.and_then(|escape| memchr(escape, &rest[..length])) else {
                 self.at += length;
                 return escaped;
@@ -141,7 +161,7 @@ impl<'a> Splitter<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn unquoted(&mut self) -> Span {
         let start = self.at;
         let escaped = self.skip_field();
@@ -174,7 +194,7 @@ impl<'a> Splitter<'a> {
         self.span(inside, escaped, Some(quote))
     }
 
-    #[inline]
+    #[inline(always)]
     fn span(&mut self, mut text: &'a str, escaped: bool, quote: Option<u8>) -> Span {
         if text.is_empty() && self.options.empty_is_null
             || self.options.blank_is_null && !text.is_empty() && text.trim_ascii().is_empty()
@@ -184,9 +204,10 @@ impl<'a> Splitter<'a> {
         if self.options.trim_end {
             text = text.trim_end_matches(' ');
         }
-        if !escaped {
-            return self.cells.borrow(text);
-        }
+        if escaped { self.unescaped(text, quote) } else { self.cells.borrow(text) }
+    }
+
+    fn unescaped(&mut self, text: &str, quote: Option<u8>) -> Span {
         let marks = [self.syntax.escape, quote].map(|mark| mark.map(char::from));
         let (mut characters, mut plain) = (text.chars(), String::with_capacity(text.len()));
         while let Some(character) = characters.next() {

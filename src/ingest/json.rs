@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
+use super::TextLimits;
 use super::cells::{Cells, Span};
 use crate::types::json_cell;
 
@@ -13,11 +14,13 @@ pub type Keys = IndexMap<String, bool>;
 
 const KEYS_MAX: usize = 1600;
 
-pub fn split(text: &str) -> (Cells<'_>, Keys) {
+pub fn split(text: &str, limits: TextLimits) -> (Cells<'_>, Keys) {
     let (mut cells, mut keys, mut found) = (Cells::new(text), Keys::new(), Vec::new());
     for line in text.lines().filter(|line| !line.trim_ascii().is_empty()) {
         let (start, known) = (line.as_ptr().addr() - text.as_ptr().addr(), found.len());
-        match members(line, &mut cells, &mut keys, &mut found) {
+        let split = members(line, &mut cells, &mut keys, &mut found);
+        let lengths = found[known..].iter().map(|(.., span)| cells.get(*span).map_or(0, str::len));
+        match split.and_then(|()| limits.fault(line.len(), lengths).map_or(Ok(()), Err)) {
             Ok(()) => cells.starts.push(start),
             Err(reason) => {
                 found.truncate(known);

@@ -18,7 +18,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 
 pub use self::convert::{Loaded, Target};
 pub use self::files::{FileAccess, InputFile, Progress, decode_text, read_text};
-pub use self::options::{Format, Header, ReadOptions, parse_encoding};
+pub use self::options::{Format, Header, ReadOptions, TextLimits, parse_encoding};
 use self::pieces::{Piece, Pieces};
 pub use self::survey::Survey;
 use crate::error::Result;

@@ -1,5 +1,6 @@
 //! How to read a file.
 
+use bytesize::ByteSize;
 use encoding_rs::Encoding;
 
 use crate::error::{Result, invalid};
@@ -43,6 +44,38 @@ pub struct ReadOptions {
     /// UTF-8, unless a byte-order mark says otherwise.
     pub encoding: Option<&'static Encoding>,
     pub spelling: Spelling,
+    pub limits: TextLimits,
+}
+
+/// How long the parts of a text file may be, once it is decompressed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct TextLimits {
+    /// A row, with any line breaks that it quotes.
+    pub line_bytes: usize,
+    /// One value.
+    pub field_bytes: usize,
+}
+
+impl Default for TextLimits {
+    fn default() -> Self {
+        Self { line_bytes: 64 << 20, field_bytes: 64 << 20 }
+    }
+}
+
+impl TextLimits {
+    /// Why a row of this length, with fields of these, is too long.
+    #[inline]
+    pub(super) fn fault(self, line_bytes: usize, mut fields: impl Iterator<Item = usize>) -> Option<String> {
+        if line_bytes > self.line_bytes {
+            return Some(self.long_line());
+        }
+        (line_bytes > self.field_bytes && fields.any(|bytes| bytes > self.field_bytes))
+            .then(|| format!("a value is longer than [limits] field, {}", ByteSize(self.field_bytes as u64)))
+    }
+
+    pub(super) fn long_line(self) -> String {
+        format!("the row is longer than [limits] line, {}; is a quote left open?", ByteSize(self.line_bytes as u64))
+    }
 }
 
 impl Default for ReadOptions {
@@ -64,6 +97,7 @@ impl Default for ReadOptions {
             fill_short_rows: false,
             encoding: None,
             spelling: Spelling::default(),
+            limits: TextLimits::default(),
         }
     }
 }

@@ -137,7 +137,7 @@ fn open_text(bytes: Box<dyn Read + Send>, file: &InputFile, options: &ReadOption
     // Naming UTF-8 would have bad bytes replaced; passing them through has them reported.
     let encoding = options.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
     let decoded = DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).strip_bom(true).build(bytes);
-    let mut chunker = Chunker::new(Box::new(decoded) as Box<dyn Read + Send>);
+    let mut chunker = Chunker::new(Box::new(decoded) as Box<dyn Read + Send>, options.limits);
     let mut lines_left = options.skip_lines;
     while lines_left > 0 {
         let head = peek(&mut chunker, file)?;

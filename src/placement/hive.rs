@@ -26,25 +26,34 @@ pub fn version_1(key: &[KeyColumn], rows: usize) -> Vec<i32> {
 
 pub fn version_2(key: &[KeyColumn], rows: usize) -> Vec<i32> {
     let hash = |bytes: &[u8]| murmur3(bytes, 104_729, Tail::Signed);
-    combine(key, rows, |column_type, datum| match (datum, column_type) {
-        (Datum::Integer(value), Boolean | TinyInt) => value as i32,
-        (Datum::Integer(value), SmallInt) => hash(&(value as i16).to_be_bytes()),
-        (Datum::Integer(value), BigInt) => hash(&value.to_be_bytes()),
-        (Datum::Integer(value), _) => hash(&(value as i32).to_be_bytes()),
-        // Hive converts the float's bits to a float once more before it writes them.
-        (Datum::Float(value), Real) => hash(&((value as f32).to_bits() as i32 as f32).to_be_bytes()),
-        (Datum::Float(value), _) => hash(&(value.to_bits() as i64 as f64).to_be_bytes()),
-        (Datum::Text(bytes), _) => hash(bytes),
-        (Datum::Decimal { .. }, _) => 0,
-    })
+    combine(
+        key,
+        rows,
+        #[inline(always)]
+        |column_type, datum| match (datum, column_type) {
+            (Datum::Integer(value), Boolean | TinyInt) => value as i32,
+            (Datum::Integer(value), SmallInt) => hash(&(value as i16).to_be_bytes()),
+            (Datum::Integer(value), BigInt) => hash(&value.to_be_bytes()),
+            (Datum::Integer(value), _) => hash(&(value as i32).to_be_bytes()),
+            // Hive converts the float's bits to a float once more before it writes them.
+            (Datum::Float(value), Real) => hash(&((value as f32).to_bits() as i32 as f32).to_be_bytes()),
+            (Datum::Float(value), _) => hash(&(value.to_bits() as i64 as f64).to_be_bytes()),
+            (Datum::Text(bytes), _) => hash(bytes),
+            (Datum::Decimal { .. }, _) => 0,
+        },
+    )
 }
 
 fn combine(key: &[KeyColumn], rows: usize, field: impl Fn(&ColumnType, Datum<'_>) -> i32) -> Vec<i32> {
     let mut hashes = vec![0_i32; rows];
     for column in key {
-        column.fold_into(&mut hashes, |hash, datum| {
-            *hash = hash.wrapping_mul(31).wrapping_add(datum.map_or(0, |datum| field(&column.column_type, datum)));
-        });
+        column.fold_into(
+            &mut hashes,
+            #[inline(always)]
+            |hash, datum| {
+                *hash = hash.wrapping_mul(31).wrapping_add(datum.map_or(0, |datum| field(&column.column_type, datum)));
+            },
+        );
     }
     hashes
 }

@@ -40,6 +40,7 @@ impl KeyColumn {
     }
 
     /// Calls `update` with each row's state and value.
+    #[inline]
     fn fold_into<S>(&self, states: &mut [S], mut update: impl FnMut(&mut S, Option<Datum<'_>>)) {
         let (array, nulls) = (&self.values, self.values.nulls());
         macro_rules! each {

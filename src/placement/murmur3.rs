@@ -10,7 +10,7 @@ pub enum Tail {
     Blocks,
 }
 
-#[inline]
+#[inline(always)]
 pub fn murmur3(bytes: &[u8], seed: i32, tail: Tail) -> i32 {
     let scramble = |block: u32| block.wrapping_mul(0xcc9e_2d51).rotate_left(15).wrapping_mul(0x1b87_3593);
     let mix =

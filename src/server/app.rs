@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
-use tokio::runtime::Handle;
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Notify;
 
 use super::Token;
@@ -91,22 +91,34 @@ impl App {
         engine.close().await
     }
 
-    /// Runs work off the threads that serve sockets, so that it never delays a scrape.
+    /// Runs work on the connection's own thread or, for want of one, a compute thread. All that it spawns runs on those.
     pub fn compute<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> Computing<T> {
-        Computing(self.compute.spawn(work))
+        if Handle::current().runtime_flavor() != RuntimeFlavor::CurrentThread {
+            return Computing(self.compute.spawn(work));
+        }
+        let (compute, mut work) = (self.compute.clone(), Box::pin(work));
+        Computing(tokio::spawn(std::future::poll_fn(move |context| {
+            let _entered = compute.enter();
+            work.as_mut().poll(context)
+        })))
+    }
+
+    /// Runs work that blocks, and that no client can stop.
+    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+        Ok(self.compute.spawn_blocking(work).await?)
     }
 
     /// Publishes fresh figures, and returns them.
     pub async fn collect(self: &Arc<Self>) -> Result<Arc<Collection>> {
         let app = self.clone();
-        let collected = tokio::task::spawn_blocking(move || {
+        let collected = self.blocking(move || {
             let _turn = app.collecting.lock();
             let collection = Arc::new(collector::collect(&app.engine));
             app.metrics.publish_collection(&collection, &app.config.collector)?;
             *app.collection.write() = Some(collection.clone());
             Ok(collection)
         });
-        collected.await.unwrap_or_else(|panic| Err(panic.into())).inspect_err(|_| self.metrics.collection_failed())
+        collected.await.flatten().inspect_err(|_| self.metrics.collection_failed())
     }
 
     /// The figures that were published last.

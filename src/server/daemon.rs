@@ -7,13 +7,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::{App, router};
+use super::http::Http;
+use super::listener::Listener;
+use super::{App, router, wire};
 use crate::error::{Error, Result, invalid};
 
 /// Names the daemon's address to the commands. It counts only while the daemon has it locked.
@@ -36,6 +38,8 @@ pub struct Daemon {
     pub http_address: SocketAddr,
     pg: TcpListener,
     pub pg_address: SocketAddr,
+    http_tls: Option<TlsAcceptor>,
+    pg_tls: Option<TlsAcceptor>,
     _address_file: File,
 }
 
@@ -53,10 +57,22 @@ async fn listen(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketA
 impl Daemon {
     pub async fn bind(app: Arc<App>) -> Result<Self> {
         let server = &app.config.server;
-        if server.file_roots.is_empty() && ![server.http, server.pg].iter().all(|address| address.ip().is_loopback()) {
+        let is_exposed = ![server.http, server.pg].iter().all(|address| address.ip().is_loopback());
+        if server.file_roots.is_empty() && is_exposed {
             invalid!(
                 "set [server] file_roots before listening beyond loopback: statements read and write files as this user"
             );
+        }
+        let tls = |protocol| server.tls().map(|(chain, key)| crate::tls::acceptor(chain, key, protocol)).transpose();
+        let (http_tls, pg_tls) = (tls("http/1.1")?, tls("postgresql")?);
+        if is_exposed && http_tls.is_none() {
+            tracing::warn!(
+                "other machines get only /metrics and the health checks until [server] has tls_cert and tls_key"
+            );
+        }
+        // A connection takes five descriptors, and many systems allow a thousand until asked for more.
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            tracing::warn!("cannot raise the limit on open files: {error}");
         }
         let (http, http_address) = listen(server.http, "--http").await?;
         let (pg, pg_address) = listen(server.pg, "--pg").await?;
@@ -65,7 +81,7 @@ impl Daemon {
         let address_file = File::create(&path).and_then(announce).map_err(Error::io("write", &path))?;
         app.restore_timings()?;
         app.collect().await?;
-        Ok(Self { app, http, http_address, pg, pg_address, _address_file: address_file })
+        Ok(Self { app, http, http_address, pg, pg_address, http_tls, pg_tls, _address_file: address_file })
     }
 
     /// Serves until `stop` ends. Whatever was acknowledged is already on disk.
@@ -73,10 +89,15 @@ impl Daemon {
         let (app, stopping, mut background) = (self.app, CancellationToken::new(), JoinSet::new());
         background.spawn(keep_collecting(app.clone()));
         background.spawn(keep_timing(app.clone()));
-        background.spawn(super::wire::serve(app.clone(), self.pg));
-        let http = self.http.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let serving = axum::serve(http, router(app.clone())).with_graceful_shutdown(stopping.clone().cancelled_owned());
-        let serving = tokio::spawn(serving.into_future());
+        let (seats, stall) = (app.config.limits.connections, app.config.limits.stall);
+        let http =
+            Arc::new(Http { router: router(app.clone()), tls: self.http_tls, stall, stopping: stopping.clone() });
+        let http = Listener::new(self.http, seats)
+            .serve(stopping.clone(), move |stream, peer| http.clone().converse(stream, peer));
+        let wire = Arc::new(wire::Server::new(app.clone(), self.pg_tls, stopping.clone()));
+        let wire = Listener::new(self.pg, seats)
+            .serve(stopping.clone(), move |stream, peer| wire.clone().converse(stream, peer));
+        let serving = tokio::spawn(futures::future::join(http, wire));
         stop.await;
         tracing::info!("stopping");
         stopping.cancel();
@@ -94,7 +115,9 @@ async fn keep_collecting(app: Arc<App>) {
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         ticks.tick().await;
-        app.sessions.expire();
+        app.sessions.expire(app.config.limits.idle);
+        app.engine.mend().await;
+        app.engine.compact_later();
         if let Err(error) = app.collect().await {
             tracing::error!("cannot collect: {error}");
         }

@@ -9,8 +9,7 @@ use super::script::has_backslash_escapes;
 use super::{Dialect, Source};
 use crate::error::{Error, Position, Result};
 
-const STATEMENT_BYTES_MAX: usize = 16 << 20;
-const NESTING_MAX: usize = 100;
+pub const NESTING_MAX: u32 = 100;
 /// Parsing, planning and dropping a tree all recurse, as deep as a chain of operators is long.
 const CHAIN_TOKENS_MAX: usize = 4000;
 const NAME_BYTES_MAX: usize = 255;
@@ -120,10 +119,7 @@ impl lexical::Dialect for Lexicon {
 }
 
 /// The statement's nodes and its end. Names are folded to lower case, quoted or not, as all three warehouses do.
-pub fn tokenize(source: Source<'_>, dialect: Dialect) -> Result<(Vec<Node>, Location)> {
-    if source.text.len() > STATEMENT_BYTES_MAX {
-        return Err(Error::Limit("a statement may be 16 MiB long; split it, or load the rows with COPY".into()));
-    }
+pub fn tokenize(source: Source<'_>, dialect: Dialect, depth_max: u32) -> Result<(Vec<Node>, Location)> {
     let shift = |at: Location| Location {
         line: at.line + source.start.line - 1,
         column: at.column + if at.line == 1 { source.start.column - 1 } else { 0 },
@@ -144,8 +140,10 @@ pub fn tokenize(source: Source<'_>, dialect: Dialect) -> Result<(Vec<Node>, Loca
         let token = TokenWithSpan { token: normalize(token, span.start, lexicon.backslashes)?, span };
         end = span.end;
         match token.token {
-            Token::LParen | Token::LBracket | Token::LBrace if open.len() == NESTING_MAX => {
-                return Err(Error::Limit(format!("brackets may nest {NESTING_MAX} deep; simplify the statement")));
+            Token::LParen | Token::LBracket | Token::LBrace if open.len() == depth_max as usize => {
+                return Err(Error::Limit(format!(
+                    "brackets may nest {depth_max} deep, by [limits] depth; simplify the statement"
+                )));
             }
             Token::LParen | Token::LBracket | Token::LBrace => open.push((token, std::mem::take(&mut nodes))),
             Token::RParen | Token::RBracket | Token::RBrace => {
@@ -238,9 +236,14 @@ fn escape(text: &str) -> (char, usize) {
     }
 }
 
+/// Text in the `redshift` dialect that is no part of a script.
+pub fn tokenize_whole(text: &str) -> Result<(Vec<Node>, Location)> {
+    tokenize(Source::whole(text), Dialect::Redshift, NESTING_MAX)
+}
+
 /// Our own SQL as nodes.
 pub fn nodes_of(sql: &str) -> Result<Vec<Node>> {
-    Ok(tokenize(Source::whole(sql), Dialect::Redshift)?.0)
+    Ok(tokenize_whole(sql)?.0)
 }
 
 fn flatten(nodes: Vec<Node>, tokens: &mut Vec<TokenWithSpan>) {
@@ -285,8 +288,9 @@ pub fn parse_all<T>(
 ) -> Result<T> {
     let mut tokens = Vec::new();
     flatten(nodes, &mut tokens);
-    let mut parser =
-        Parser::new(&super::grammar::Grammar).with_recursion_limit(4 * NESTING_MAX).with_tokens_with_locations(tokens);
+    let mut parser = Parser::new(&super::grammar::Grammar)
+        .with_recursion_limit(4 * NESTING_MAX as usize)
+        .with_tokens_with_locations(tokens);
     let parsed = parse(&mut parser).map_err(|error| match error {
         ParserError::RecursionLimitExceeded => Error::Limit("the statement nests too deeply; simplify it".into()),
         ParserError::ParserError(message) | ParserError::TokenizerError(message) => {

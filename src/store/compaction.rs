@@ -5,10 +5,14 @@
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::generation::Generation;
 use super::head::Head;
 use super::heap::{BATCH_BYTES, Extent};
+use super::journal::Journal;
+use super::log_check::SEGMENT_BYTES;
+use super::space::{check_free, check_room};
 use super::{Catalog, Store};
 use crate::error::{Error, Result};
 
@@ -32,40 +36,37 @@ impl Store {
         }
     }
 
+    /// Whether enough has been written or removed since [`Self::compact_if_wasteful`] last added up the tables.
+    pub fn may_be_wasteful(&self) -> bool {
+        let file_bytes = self.snapshot().generation.file_bytes();
+        file_bytes > SLACK_BYTES && file_bytes.abs_diff(self.weighed_file_bytes.load(Relaxed)) > SLACK_BYTES / 8
+    }
+
     /// Compacts if that would give back enough space. Writers wait meanwhile; readers do not.
     pub fn compact_if_wasteful(&self) -> Result<bool> {
-        if self.snapshot().generation.file_bytes() <= SLACK_BYTES {
-            return Ok(false);
-        }
+        let _turn = self.compacting.lock();
         let Usage { file_bytes, live_bytes } = self.usage();
-        let kept = live_bytes + self.heap.tail().staged().iter().map(|page| u64::from(page.length)).sum::<u64>();
-        if file_bytes <= kept + kept / 2 + SLACK_BYTES {
-            return Ok(false);
+        let staged: u64 = self.heap.tail().staged().iter().map(|page| u64::from(page.length)).sum();
+        let kept = live_bytes + staged;
+        let is_wasteful = file_bytes > kept + kept / 2 + SLACK_BYTES;
+        if is_wasteful {
+            // The reserve is there for this.
+            check_free(&self.folder, kept + kept / 8 + SEGMENT_BYTES)?;
         }
-        self.heap.check_room(kept + kept / 8)?;
-        self.compact().map(|()| true)
+        // A large load that is still open may yet fail, and leave the file as it is now.
+        self.weighed_file_bytes.store(if staged > SLACK_BYTES / 8 { 0 } else { file_bytes }, Relaxed);
+        if is_wasteful { self.compact().map(|()| true) } else { Ok(false) }
     }
 
     pub fn compact(&self) -> Result<()> {
-        let mut head = self.head.lock();
-        let mut journal = self.journal.lock();
-        let mut tail = self.heap.tail();
-        self.check_writable()?;
-        tail.flush()?;
+        let (mut head, mut journal, mut tail) = (self.head.lock(), self.journal.lock(), self.heap.tail());
+        self.heap.check_writable()?;
+        tail.flush().inspect_err(|error| self.heap.stop_writes(error))?;
         let old = tail.generation.clone();
-        let new = Arc::new(Generation::open(&self.folder, old.number + 1)?);
-        new.retire(true);
+        let new = Arc::new(Generation::create(&self.folder, old.number + 1)?);
         copy(&old, &new, pages(&journal.catalog).chain(tail.staged()).collect())?;
-        let (catalog, address) = (journal.catalog.clone(), tail.end());
-        let next = journal.checkpoint(catalog, self.ids.counters(), address, |bytes| new.write(&[(address, bytes)]))?;
-        new.sync(next.tip)?;
-        new.retire(false);
-        let next_head = Head { generation: new.number, snapshot_position: new.snapshot_position, tip: next.tip };
-        next_head.write(&self.folder).inspect_err(|error| self.stop_writes(error))?;
+        self.checkpoint_in(new, &mut head, &mut journal, &mut tail)?;
         old.retire(true);
-        tail.continue_in(new.clone());
-        (*head, *journal) = (next_head, next);
-        self.publish(journal.catalog.clone(), new);
         Ok(())
     }
 
@@ -75,16 +76,15 @@ impl Store {
             return Err(Error::file(target, "the folder is not empty; name a new one"));
         }
         super::create_private_folder(target).map_err(|error| Error::file(target, error))?;
-        let snapshot = self.snapshot();
-        let copied = Generation::open(target, 0)?;
-        copied.retire(true);
+        check_room(target, self.usage().live_bytes)?;
+        let (snapshot, copied) = (self.snapshot(), Generation::create(target, 0)?);
         copy(&snapshot.generation, &copied, pages(&snapshot.catalog).collect())?;
-        let (address, journal) = (copied.end(), super::journal::Journal::default());
-        let write = |bytes: &[u8]| copied.write(&[(address, bytes)]);
-        let tip = journal.checkpoint(snapshot.catalog.clone(), self.ids.counters(), address, write)?.tip;
-        copied.sync(tip)?;
+        let tip = Journal::of(snapshot.catalog).checkpoint_apart(&copied, copied.end(), self.ids.counters())?.tip;
+        let head = Head::of(&copied, tip);
         copied.retire(false);
-        Head { generation: 0, snapshot_position: copied.snapshot_position, tip }.create(target)
+        // As at a clean shutdown, this has sled write its snapshot.
+        copied.reopen(&head)?;
+        head.create(target)
     }
 }
 

@@ -62,6 +62,15 @@ pub enum Change {
 }
 
 impl Edit {
+    pub(super) fn may_free_pages(&self) -> bool {
+        matches!(
+            self,
+            Self::DropSchema(_)
+                | Self::DropTable(_)
+                | Self::Change(_, Change::Clear { .. } | Change::Swap { .. } | Change::Redefine(_))
+        )
+    }
+
     /// On failure the catalog may be partly changed, and must be discarded.
     pub(super) fn apply(&self, catalog: &mut Catalog) -> Result<()> {
         match self {

@@ -2,10 +2,12 @@
 //!
 //! sled can open a damaged file at an older state without a word. `HEAD` lies outside it, so that this shows.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
+use super::disk::{sync_file, sync_folder};
+use super::generation::Generation;
 use super::heap::Extent;
 use crate::error::{Error, Result};
 
@@ -47,6 +49,10 @@ pub struct Head {
 }
 
 impl Head {
+    pub fn of(generation: &Generation, tip: Tip) -> Self {
+        Self { generation: generation.number, snapshot_position: generation.snapshot_position(), tip }
+    }
+
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(FILE_NAME);
         let bytes = match fs::read(&path) {
@@ -67,30 +73,28 @@ impl Head {
 
     /// Overwrites the file in place. It is smaller than a sector, so the write is atomic.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let path = folder.join(FILE_NAME);
-        self.write_to(OpenOptions::new().write(true).open(&path)).map_err(Error::io("write", &path))
+        self.write_to(&folder.join(FILE_NAME), OpenOptions::new().write(true))
     }
 
     /// Makes the file appear whole, or not at all.
     pub fn create(&self, folder: &Path) -> Result<()> {
         let (draft, path) = (folder.join("HEAD.new"), folder.join(FILE_NAME));
-        self.write_to(File::create(&draft))
-            .and_then(|()| fs::rename(&draft, &path))
-            .map_err(Error::io("create", &path))?;
-        sync_folder(folder)
+        self.write_to(&draft, OpenOptions::new().write(true).create(true).truncate(true))?;
+        fs::rename(&draft, &path).map_err(Error::io("create", &path))?;
+        sync_folder(folder)?;
+        folder.canonicalize().ok().as_deref().and_then(Path::parent).map_or(Ok(()), sync_parent)
     }
 
-    fn write_to(&self, file: std::io::Result<File>) -> std::io::Result<()> {
+    fn write_to(&self, path: &Path, how: &OpenOptions) -> Result<()> {
         let words = [[MAGIC, FORMAT, self.generation, self.snapshot_position], self.tip.words()].concat();
-        let mut file = file?;
-        file.write_all(&seal(&words))?;
-        file.sync_data()
+        let file = how.open(path).and_then(|mut file| file.write_all(&seal(&words)).map(|()| file));
+        sync_file(&file.map_err(Error::io("write", path))?, path)
     }
 }
 
-/// Makes the creation and renaming of a folder's entries durable.
-pub fn sync_folder(folder: &Path) -> Result<()> {
-    File::open(folder).and_then(|folder| folder.sync_all()).map_err(Error::io("sync", folder))
+/// The data folder itself may be new. Its parent need not be ours to read, and then we did not make it either.
+fn sync_parent(parent: &Path) -> Result<()> {
+    if fs::read_dir(parent).is_ok() { sync_folder(parent) } else { Ok(()) }
 }
 
 /// Little-endian words, then their CRC-32. Every later format keeps this frame and its first two words.

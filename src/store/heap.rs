@@ -3,6 +3,7 @@
 //! An address is never reused and never changes, so tiny pages share a sled value, large ones span several, and
 //! compaction rewrites no manifest.
 
+use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
@@ -13,12 +14,11 @@ use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 
 use super::generation::Generation;
+use super::space::check_room;
 use crate::error::{Error, Result};
 
 /// sled wastes little space only when it is given many values at once.
 pub const BATCH_BYTES: usize = 32 << 20;
-/// Writes stop this far short of a full disk, which leaves room to commit a DROP and to reopen.
-const RESERVE_BYTES: u64 = 64 << 20;
 
 /// Some bytes of the heap, and their CRC-32.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +56,13 @@ pub struct Heap {
     folder: PathBuf,
     tail: Mutex<Tail>,
     cache: Cache<u64, Buffer, ByLength>,
+    stopped: Mutex<Option<Stop>>,
+}
+
+/// After a failed write, nothing more is acknowledged.
+struct Stop {
+    cause: String,
+    is_for_space: bool,
 }
 
 /// The end of the heap: bytes that sled has not been given yet.
@@ -64,6 +71,8 @@ pub struct Tail {
     start: u64,
     pending: Vec<u8>,
     staged: Vec<Weak<Staged>>,
+    /// What was written below this address, and not committed, may be lost.
+    pub abandoned: u64,
 }
 
 #[derive(Clone)]
@@ -78,9 +87,10 @@ impl Weighter<u64, Buffer> for ByLength {
 
 impl Heap {
     pub fn new(folder: PathBuf, generation: Arc<Generation>, cache_bytes: u64) -> Self {
-        let tail = Tail { start: generation.end(), generation, pending: Vec::new(), staged: Vec::new() };
+        let tail = Tail { start: generation.end(), generation, pending: Vec::new(), staged: Vec::new(), abandoned: 0 };
         let pages_expected = (cache_bytes >> 15).clamp(16, 1 << 16) as usize;
-        Self { folder, tail: Mutex::new(tail), cache: Cache::with_weighter(pages_expected, cache_bytes, ByLength) }
+        let cache = Cache::with_weighter(pages_expected, cache_bytes, ByLength);
+        Self { folder, tail: Mutex::new(tail), cache, stopped: Mutex::default() }
     }
 
     /// Holds off all writers.
@@ -94,10 +104,11 @@ impl Heap {
         let mut tail = self.tail();
         let mut extents = staged.lock();
         if extents.is_empty() || tail.pending.len() >= BATCH_BYTES {
-            self.check_room((tail.pending.len() + bytes.len()) as u64)?;
+            self.check_writable().and_then(|()| tail.check_kept(&extents))?;
+            check_room(&self.folder, (tail.pending.len() + bytes.len()) as u64)?;
         }
         if tail.pending.len() >= BATCH_BYTES {
-            tail.flush()?;
+            tail.flush().inspect_err(|error| self.stop_writes(error))?;
         }
         if extents.is_empty() {
             tail.staged.retain(|other| other.strong_count() > 0);
@@ -108,22 +119,28 @@ impl Heap {
         Ok(extent)
     }
 
-    /// Refuses a write of `bytes` that would leave the disk too full to recover from.
-    pub fn check_room(&self, bytes: u64) -> Result<()> {
-        let free = self.disk_space()?.free_bytes;
-        if free < bytes + RESERVE_BYTES {
-            let (folder, free) = (self.folder.display(), bytesize::ByteSize(free));
-            return Err(Error::Unavailable(format!(
-                "the disk of {folder} is nearly full ({free} free); free some space"
-            )));
+    pub fn stop_writes(&self, cause: &Error) {
+        let is_for_space = matches!(cause, Error::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded | FileTooLarge));
+        let mut stopped = self.stopped.lock();
+        if stopped.as_ref().is_none_or(|earlier| earlier.is_for_space) {
+            *stopped = Some(Stop { cause: cause.to_string(), is_for_space });
         }
-        Ok(())
     }
 
-    pub fn disk_space(&self) -> Result<DiskSpace> {
-        let disk =
-            rustix::fs::statvfs(&self.folder).map_err(|error| Error::io("measure", &self.folder)(error.into()))?;
-        Ok(DiskSpace { free_bytes: disk.f_bavail * disk.f_frsize, total_bytes: disk.f_blocks * disk.f_frsize })
+    pub fn is_out_of_space(&self) -> bool {
+        self.stopped.lock().as_ref().is_some_and(|stop| stop.is_for_space)
+    }
+
+    pub fn resume_writes(&self) {
+        *self.stopped.lock() = None;
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        let Some(Stop { cause, is_for_space }) = &*self.stopped.lock() else { return Ok(()) };
+        Err(Error::Unavailable(match is_for_space {
+            true => format!("the disk is full ({cause}); writes resume once there is space"),
+            false => format!("writes have stopped after an error ({cause}); fix that and restart skewd"),
+        }))
     }
 
     /// A verified page. `pinned` is the generation of the reader's snapshot.
@@ -145,12 +162,6 @@ impl Heap {
     pub fn clear_cache(&self) {
         self.cache.clear();
     }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct DiskSpace {
-    pub free_bytes: u64,
-    pub total_bytes: u64,
 }
 
 impl Tail {
@@ -179,8 +190,22 @@ impl Tail {
         (self.start, self.generation) = (generation.end(), generation);
     }
 
+    /// Gives up all that is not committed. No address is used again.
+    pub fn abandon(&mut self) {
+        self.start = self.end().max(self.generation.end()) + 1;
+        (self.abandoned, self.pending, self.staged) = (self.start, Vec::new(), Vec::new());
+    }
+
+    pub fn check_kept(&self, staged: &[Extent]) -> Result<()> {
+        if staged.first().is_some_and(|first| first.address < self.abandoned) { Err(abandoned()) } else { Ok(()) }
+    }
+
     /// The pages of all open transactions.
     pub fn staged(&self) -> Vec<Extent> {
         self.staged.iter().filter_map(Weak::upgrade).flat_map(|staged| staged.lock().clone()).collect()
     }
+}
+
+pub fn abandoned() -> Error {
+    Error::Unavailable("the disk was full while this transaction wrote; check its effect, and run it again".into())
 }

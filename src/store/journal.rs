@@ -72,33 +72,31 @@ impl Journal {
     ///
     /// A checkpoint is written once the deltas outweigh the last one, so the cost of a commit follows its size.
     pub fn commit(&mut self, edits: &[Edit], catalog: Catalog, counters: Counters, tail: &mut Tail) -> Result<()> {
-        if self.tip.sequence == 0 || self.delta_bytes > self.checkpoint_bytes.max(DELTA_BYTES_MIN) {
-            *self = self.checkpoint(catalog, counters, tail.end(), |bytes| {
-                tail.push(bytes);
-                Ok(())
-            })?;
-            return Ok(());
-        }
-        let bytes = encode(counters, Body::Delta { previous: self.tip.record, edits: edits.into() })?;
+        let is_checkpoint = self.tip.sequence == 0 || self.delta_bytes > self.checkpoint_bytes.max(DELTA_BYTES_MIN);
+        let delta = Body::Delta { previous: self.tip.record, edits: edits.into() };
+        let bytes = encode(counters, if is_checkpoint { Body::Checkpoint(catalog.clone()) } else { delta })?;
         self.tip = Tip { sequence: self.tip.sequence + 1, record: Extent::of(tail.end(), &bytes)? };
         tail.push(&bytes);
-        self.delta_bytes += bytes.len() as u64;
+        (self.checkpoint_bytes, self.delta_bytes) = match is_checkpoint {
+            true => (bytes.len() as u64, 0),
+            false => (self.checkpoint_bytes, self.delta_bytes + bytes.len() as u64),
+        };
         self.catalog = catalog;
         Ok(())
     }
 
-    /// The journal after a checkpoint of `catalog`, which `write` must store at `address`.
-    pub fn checkpoint(
-        &self,
-        catalog: Catalog,
-        counters: Counters,
-        address: u64,
-        write: impl FnOnce(&[u8]) -> Result<()>,
-    ) -> Result<Self> {
-        let bytes = encode(counters, Body::Checkpoint(catalog.clone()))?;
-        let tip = Tip { sequence: self.tip.sequence + 1, record: Extent::of(address, &bytes)? };
-        write(&bytes)?;
-        Ok(Self { catalog, tip, checkpoint_bytes: bytes.len() as u64, delta_bytes: 0 })
+    /// The journal after a durable checkpoint in `generation`, at or above `address`, in a leaf of its own.
+    pub fn checkpoint_apart(&self, generation: &Generation, address: u64, counters: Counters) -> Result<Self> {
+        let bytes = encode(counters, Body::Checkpoint(self.catalog.clone()))?;
+        let record = Extent::of(generation.write_apart(address, &bytes)?, &bytes)?;
+        let tip = Tip { sequence: self.tip.sequence + 1, record };
+        generation.sync(tip)?;
+        Ok(Self { catalog: self.catalog.clone(), tip, checkpoint_bytes: bytes.len() as u64, delta_bytes: 0 })
+    }
+
+    /// One that starts at `catalog`.
+    pub fn of(catalog: Catalog) -> Self {
+        Self { catalog, ..Self::default() }
     }
 
     pub fn checkpoint_bytes(&self) -> u64 {

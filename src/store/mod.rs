@@ -4,7 +4,10 @@
 
 mod catalog;
 mod compaction;
+#[cfg(test)]
+pub mod crashes;
 mod definition;
+mod disk;
 mod edit;
 mod generation;
 mod head;
@@ -14,16 +17,20 @@ mod log_check;
 mod merge;
 mod order;
 mod page;
+mod recovery;
 mod run;
 mod run_writer;
+mod sled_snapshot;
 mod snapshot;
+mod space;
 mod table;
 mod transaction;
 
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use itertools::Itertools;
 use parking_lot::{Mutex, RwLock};
@@ -35,14 +42,14 @@ pub use self::edit::{Change, Edit};
 use self::generation::Generation;
 pub use self::head::FORMAT;
 use self::head::Head;
-pub use self::heap::DiskSpace;
 use self::heap::Heap;
 use self::journal::Journal;
-pub use self::order::{STORED_ORDER, order_columns, packs, radix_sorted, sorted_rows};
-pub use self::page::{PAGE_ROWS, Rows};
+pub use self::order::{STORED_ORDER, narrow_integers, order_columns, sorted_rows};
+pub use self::page::{Decoder, Effort, Encoder, PAGE_ROWS, Rows};
 pub use self::run::{Page, Run};
 pub use self::run_writer::{DELETED_COLUMN, RunWriter, deleted_marks, with_column};
 pub use self::snapshot::Snapshot;
+pub use self::space::{DiskSpace, check_room};
 pub use self::table::{Slice, Table, TableId};
 use self::transaction::Ids;
 pub use self::transaction::{PageSink, Transaction};
@@ -51,6 +58,7 @@ use crate::error::{Error, Result};
 /// An open data folder. Locks are taken in the order of the fields, then the heap's tail.
 pub struct Store {
     folder: PathBuf,
+    compacting: Mutex<()>,
     /// What is durable. Held while syncing, so that the commits that queue up meanwhile share the next sync.
     head: Mutex<Head>,
     journal: Mutex<Journal>,
@@ -58,8 +66,8 @@ pub struct Store {
     heap: Arc<Heap>,
     ids: Arc<Ids>,
     opened_at: Head,
-    /// After a failed sync nobody knows what the disk holds, so nothing more is acknowledged.
-    write_failure: OnceLock<String>,
+    /// The size of sled's file when its waste was last added up.
+    weighed_file_bytes: AtomicU64,
     _lock: File,
 }
 
@@ -73,8 +81,7 @@ impl Store {
             None if Generation::list(folder).is_empty() => Head::default().create(folder).map(|()| Head::default())?,
             None => return Err(Error::Damaged(format!("{} is missing", folder.join("HEAD").display()))),
         };
-        log_check::check(&Generation::path(folder, head.generation), &head)?;
-        let generation = Arc::new(Generation::open(folder, head.generation)?);
+        let generation = Arc::new(Generation::open(folder, &head)?);
         // sled may be ahead: a crash can come between its sync and HEAD's.
         let tip = generation.tip()?;
         if tip.sequence < head.tip.sequence {
@@ -97,7 +104,8 @@ impl Store {
             heap,
             ids: Arc::new(Ids::new(counters)),
             opened_at: head,
-            write_failure: OnceLock::new(),
+            compacting: Mutex::default(),
+            weighed_file_bytes: AtomicU64::new(0),
             _lock: lock,
         })
     }
@@ -113,18 +121,6 @@ impl Store {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(Error::io("lock", folder)(error)),
-        }
-    }
-
-    /// Closes the store and, if it was written to, opens it once more: sled writes its snapshot only on opening, and
-    /// damage that a snapshot covers costs single pages rather than the whole store.
-    pub fn close(self) -> Result<()> {
-        let (folder, written) = (self.folder.clone(), *self.head.lock() != self.opened_at);
-        let unshared = Arc::strong_count(&self.heap) == 2;
-        drop(self);
-        match (written && unshared).then(|| Self::open(&folder, 1)) {
-            Some(Err(Error::InUse(_)) | Ok(_)) | None => Ok(()),
-            Some(Err(error)) => Err(error),
         }
     }
 
@@ -147,21 +143,35 @@ impl Store {
         if !transaction.has_edits() {
             return Ok(());
         }
-        let sequence = self.record(&transaction)?;
+        let (sequence, abandoned) = self.record(&transaction)?;
         let mut head = self.head.lock();
+        if self.heap.tail().abandoned != abandoned {
+            return Err(heap::abandoned());
+        }
         if head.tip.sequence < sequence {
-            self.check_writable()?;
-            *head = self.sync().inspect_err(|error| self.stop_writes(error))?;
+            self.heap.check_writable()?;
+            *head = self.sync().map_err(|error| {
+                self.heap.stop_writes(&error);
+                self.heap.check_writable().err().unwrap_or(error)
+            })?;
+        }
+        if transaction.edits.iter().any(Edit::may_free_pages) {
+            self.weighed_file_bytes.store(0, Relaxed);
         }
         Ok(())
     }
 
-    /// Writes the commit's record, with any merges that it makes due, and returns its sequence number.
-    fn record(&self, transaction: &Transaction) -> Result<u64> {
+    /// Writes the commit's record, with any merges that it makes due, and returns its sequence number and the
+    /// address below which the heap had been abandoned by then.
+    fn record(&self, transaction: &Transaction) -> Result<(u64, u64)> {
         let mut edits = transaction.edits.iter().cloned().collect_vec();
         let mut journal = self.journal.lock();
-        self.check_writable()?;
-        let generation = self.heap.tail().generation.clone();
+        self.heap.check_writable()?;
+        let (generation, abandoned) = {
+            let tail = self.heap.tail();
+            tail.check_kept(&transaction.sink.staged.lock())?;
+            (tail.generation.clone(), tail.abandoned)
+        };
         let mut next = Snapshot { catalog: journal.catalog.clone(), generation, heap: self.heap.clone() };
         edits.iter().try_for_each(|edit| edit.apply(&mut next.catalog))?;
         let appended = edits.iter().filter_map(|edit| match edit {
@@ -178,7 +188,7 @@ impl Store {
             }
         }
         journal.commit(&edits, next.catalog, self.ids.counters(), &mut self.heap.tail())?;
-        Ok(journal.tip.sequence)
+        Ok((journal.tip.sequence, abandoned))
     }
 
     /// Makes every record written so far durable, then visible.
@@ -190,7 +200,7 @@ impl Store {
             tail.generation.clone()
         };
         generation.sync(tip)?;
-        let head = Head { generation: generation.number, snapshot_position: generation.snapshot_position, tip };
+        let head = Head::of(&generation, tip);
         head.write(&self.folder)?;
         self.publish(catalog, generation);
         Ok(head)
@@ -202,23 +212,13 @@ impl Store {
         let _old = std::mem::replace(&mut *self.published.write(), snapshot);
     }
 
-    fn stop_writes(&self, cause: &Error) {
-        self.write_failure.get_or_init(|| cause.to_string());
-    }
-
-    fn check_writable(&self) -> Result<()> {
-        self.write_failure.get().map_or(Ok(()), |cause| {
-            Err(Error::Unavailable(format!("writes have stopped after an error ({cause}); fix that and restart skewd")))
-        })
-    }
-
     /// Why a load would be refused just now, if it would.
     pub fn check_ready(&self) -> Result<()> {
-        self.check_writable().and_then(|()| self.heap.check_room(0))
+        self.heap.check_writable().and_then(|()| check_room(&self.folder, 0))
     }
 
     pub fn disk_space(&self) -> Result<DiskSpace> {
-        self.heap.disk_space()
+        DiskSpace::of(&self.folder)
     }
 
     /// Forgets the verified pages, so that the next reads go to sled.

@@ -2,14 +2,14 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, UInt64Array};
 use arrow::compute::{SortOptions, cast, rank};
-use arrow::datatypes::TimeUnit::Microsecond;
+
 use arrow::datatypes::{DataType, Decimal128Type};
 use arrow::row::{RowConverter, SortField};
 use itertools::Itertools;
 
 use super::TableDefinition;
 use crate::error::Result;
-use crate::types::integers;
+use crate::types::{integers, valid_extremes};
 
 /// How stored keys order.
 pub const STORED_ORDER: SortOptions = SortOptions { descending: false, nulls_first: false };
@@ -57,19 +57,11 @@ pub fn sorted_rows(keys: &[(ArrayRef, SortOptions)], rows: usize) -> Result<UInt
 
 /// An integer-like key as small unsigned numbers in the wanted order, and the bits that they need.
 fn ordinals(key: &ArrayRef, options: SortOptions) -> Option<(Vec<u64>, u32)> {
-    let values = match key.as_primitive_opt::<Decimal128Type>() {
-        Some(decimals) => {
-            let fits = decimals.values().iter().all(|&value| i64::try_from(value).is_ok());
-            fits.then(|| decimals.values().iter().map(|&value| value as i64).collect())?
-        }
-        None => integers(key)?,
-    };
-    let valid = || values.iter().enumerate().filter(|(row, _)| key.is_valid(*row)).map(|(_, value)| *value);
-    let (low, high) = match key.nulls() {
-        None => values.iter().copied().min().zip(values.iter().copied().max()),
-        Some(_) => valid().minmax().into_option(),
+    let values = narrow_integers(key)?;
+    let (low, high) = valid_extremes(&values, key.nulls()).unwrap_or_default();
+    if key.data_type().is_decimal() && (low == i64::MIN || high == i64::MAX) {
+        return None;
     }
-    .unwrap_or_default();
     let last = high.abs_diff(low).checked_add(2)?;
     let origin = if options.descending { high } else { low };
     let mut ordinals = values.into_iter().map(|value| value.abs_diff(origin).wrapping_add(1)).collect_vec();
@@ -79,10 +71,10 @@ fn ordinals(key: &ArrayRef, options: SortOptions) -> Option<(Vec<u64>, u32)> {
     Some((ordinals, u64::BITS - last.leading_zeros()))
 }
 
-/// Whether [`sorted_rows`] sorts a key of this type as a machine word.
-pub fn packs(key: &DataType) -> bool {
-    key.is_signed_integer()
-        || matches!(key, DataType::Date32 | DataType::Timestamp(Microsecond, _) | DataType::Decimal128(..))
+/// An integer-like key in 64 bits. A decimal that needs more is held at the nearer end of their range.
+pub fn narrow_integers(key: &ArrayRef) -> Option<Vec<i64>> {
+    let Some(decimals) = key.as_primitive_opt::<Decimal128Type>() else { return integers(key) };
+    Some(decimals.values().iter().map(|&value| value.clamp(i64::MIN.into(), i64::MAX.into()) as i64).collect())
 }
 
 /// Each row's keys, and then its number, in one word.
@@ -101,27 +93,30 @@ where
 }
 
 /// Sorts words that differ only in `bits` and below, and are already in order of the bits below.
-pub fn radix_sorted(mut words: Vec<u64>, bits: std::ops::Range<u32>) -> Vec<u64> {
-    const DIGIT_BITS_MAX: usize = 12;
-    const PASSES_MAX: usize = 4;
-    let passes = bits.len().div_ceil(DIGIT_BITS_MAX).max(1);
-    let digit_bits = bits.len().div_ceil(passes).max(1);
-    if passes > PASSES_MAX || words.len() < 1 << digit_bits {
+fn radix_sorted(mut words: Vec<u64>, bits: std::ops::Range<u32>) -> Vec<u64> {
+    const DIGIT_BITS_MAX: u32 = 11;
+    if words.len() < 256 {
         words.sort_unstable();
         return words;
     }
-    let mut moved = vec![0; words.len()];
-    for shift in bits.step_by(digit_bits) {
-        let (digit, mut next) =
-            (|word: u64| (word >> shift) as usize & ((1 << digit_bits) - 1), vec![0; 1 << digit_bits]);
+    // Past the bits that tell nearly all words apart, comparing the few ties costs less than more passes.
+    let passes = (bits.len() as u32).min(words.len().ilog2() + 3).div_ceil(DIGIT_BITS_MAX).max(1);
+    let digit_bits = (bits.len() as u32).div_ceil(passes).clamp(1, DIGIT_BITS_MAX);
+    let (lowest, mut moved) = (bits.start.max(bits.end.saturating_sub(passes * digit_bits)), vec![0; words.len()]);
+    for shift in (lowest..bits.end).step_by(digit_bits as usize) {
+        let digit = |word: u64| (word >> shift) as usize & ((1 << digit_bits) - 1) & ((1 << DIGIT_BITS_MAX) - 1);
+        let mut next = [0_u32; 1 << DIGIT_BITS_MAX];
         words.iter().for_each(|&word| next[digit(word)] += 1);
-        next.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+        next[..1 << digit_bits].iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
         for &word in &words {
             let place = &mut next[digit(word)];
-            moved[*place] = word;
+            moved[*place as usize] = word;
             *place += 1;
         }
         std::mem::swap(&mut words, &mut moved);
+    }
+    if lowest > bits.start {
+        words.chunk_by_mut(|a, b| a >> lowest == b >> lowest).for_each(<[u64]>::sort_unstable);
     }
     words
 }

@@ -1,18 +1,19 @@
 //! A run: immutable, sorted rows of one slice, as pages for each column.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray};
-use arrow::compute::{max, max_string_view, min, min_string_view};
+use arrow::array::{Array, AsArray, StringViewArray};
+use arrow::compute::{max, min};
 use arrow::datatypes::{ArrowNumericType, DataType, Decimal128Type, Float32Type, Float64Type};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
 use super::heap::Extent;
 use super::{ColumnId, PAGE_ROWS};
-use crate::types::{Value, integers};
+use crate::types::{Value, integers, valid_extremes};
 
 /// Text bounds are cut to about this many bytes.
 const TEXT_BOUND_BYTES: usize = 64;
@@ -137,14 +138,29 @@ pub fn bounds_of(array: &dyn Array) -> Option<(Value, Value)> {
         DataType::Float64 => ends::<Float64Type>(array, Value::Float),
         DataType::Decimal128(..) => ends::<Decimal128Type>(array, Value::Decimal),
         DataType::Utf8View => {
-            let (low, high) = (min_string_view(array.as_string_view())?, max_string_view(array.as_string_view())?);
+            let (low, high) = text_ends(array.as_string_view())?;
             Some((Value::Text(low[..low.floor_char_boundary(TEXT_BOUND_BYTES)].into()), upper_bound(high)))
         }
         _ => {
-            let widened = arrow::array::Int64Array::new(integers(array)?.into(), array.nulls().cloned());
-            ends::<arrow::datatypes::Int64Type>(&widened, Value::Integer)
+            let (low, high) = valid_extremes(&integers(array)?, array.nulls())?;
+            Some((Value::Integer(low), Value::Integer(high)))
         }
     }
+}
+
+/// The least text and the greatest. A view holds its text's first four bytes, which settle nearly every comparison.
+fn text_ends(texts: &StringViewArray) -> Option<(&str, &str)> {
+    let (views, prefix) = (texts.views(), |view: u128| ((view >> 32) as u32).swap_bytes());
+    let precedes = |a: usize, b: usize| match prefix(views[a]).cmp(&prefix(views[b])) {
+        Ordering::Equal => views[a] != views[b] && texts.value(a) < texts.value(b),
+        order => order.is_lt(),
+    };
+    let mut rows = (0..texts.len()).filter(|&row| texts.is_valid(row));
+    let first = rows.next()?;
+    let (low, high) = rows.fold((first, first), |(low, high), row| {
+        (if precedes(row, low) { row } else { low }, if precedes(high, row) { row } else { high })
+    });
+    Some((texts.value(low), texts.value(high)))
 }
 
 fn upper_bound(text: &str) -> Value {

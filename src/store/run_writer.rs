@@ -10,7 +10,7 @@ use itertools::Itertools;
 use roaring::RoaringBitmap;
 
 use super::order::stored_order;
-use super::page::Encoder;
+use super::page::{Effort, Encoder};
 use super::run::{RunColumn, RunContents, bounds_of};
 use super::{PAGE_ROWS, Page, PageSink, Run, TableDefinition};
 use crate::error::Result;
@@ -37,7 +37,8 @@ pub struct RunWriter {
 
 impl RunWriter {
     pub fn new(sink: PageSink, table: Arc<TableDefinition>) -> Self {
-        let encoders = table.columns.iter().map(|column| Encoder::new(table.is_raw(column))).collect();
+        let effort = |column| if table.is_raw(column) { Effort::Raw } else { Effort::Full };
+        let encoders = table.columns.iter().map(effort).map(Encoder::new).collect();
         Self { sink, table, encoders, pending: Vec::new(), open: None, runs: Vec::new() }
     }
 

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::buffer::Buffer;
-use arrow::compute::take;
+use arrow::compute::{concat, take};
 
 use super::generation::Generation;
-use super::heap::Heap;
-use super::page::{self, Rows};
+use super::heap::{Extent, Heap};
+use super::page::{self, Decoder, Rows};
 use super::{Catalog, ColumnDefinition, Page, Run, TableDefinition};
 use crate::error::{Error, Result};
 use crate::types::{Spelling, parse_column};
+
+const PAGES_AT_ONCE: usize = 16;
 
 /// Never blocks a writer, and stays readable through later commits and compactions.
 #[derive(Clone)]
@@ -37,6 +39,35 @@ impl Snapshot {
             return Ok(take(&value, &UInt32Array::from_value(0, rows.count(zone_rows)), None)?);
         };
         decode(&self.heap.read(page.extent, &self.generation)?, page, column, zone_rows, rows)
+    }
+
+    /// Decodes some rows of one column from each of many zones, as one array.
+    pub fn gather(&self, column: &ColumnDefinition, zones: &[(&Run, usize, &[u32])]) -> Result<ArrayRef> {
+        let pages = zones.iter().map(|&(run, zone, _)| run.page(column.id, zone));
+        let Some(pages) = pages.collect::<Option<Vec<_>>>() else {
+            let parts = zones.iter().map(|&(run, zone, rows)| self.read(run, zone, column, Rows::At(rows)));
+            return Ok(concat(&parts.collect::<Result<Vec<_>>>()?.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
+        };
+        let data_type = column.column.column_type.arrow();
+        let mut decoder = Decoder::new(&data_type, zones.iter().map(|(.., rows)| rows.len()).sum());
+        // A few rows of a page cost little but the waits for memory, so several pages' waits are made to overlap.
+        for (pages, zones) in pages.chunks(PAGES_AT_ONCE).zip(zones.chunks(PAGES_AT_ONCE)) {
+            let extents: Vec<Extent> = pages.iter().map(|page| page.extent).collect();
+            let fetch = |(&extent, &(run, zone, rows)): (&Extent, &(&Run, usize, &[u32]))| {
+                let bytes = self.heap.read(extent, &self.generation)?;
+                page::prefetch_rows(&bytes, run.zone_span(zone).len(), rows);
+                Ok(bytes)
+            };
+            let fetched: Vec<Buffer> = extents.iter().zip(zones).map(fetch).collect::<Result<_>>()?;
+            for (page, bytes, &(run, zone, rows)) in itertools::izip!(pages, &fetched, zones) {
+                decoder
+                    .append(bytes, run.zone_span(zone).len(), Rows::At(rows))
+                    .map_err(|_| malformed(page, column))?;
+            }
+        }
+        decoder
+            .finish()
+            .map_err(|_| Error::Limit(format!("some rows of column {} are too large together", column.name())))
     }
 
     /// Decodes rows of every column in one zone of a run.

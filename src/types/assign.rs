@@ -78,8 +78,18 @@ pub fn as_text(array: &ArrayRef) -> Result<StringViewArray> {
         let strict = CastOptions { safe: false, ..CastOptions::default() };
         return Ok(cast_with_options(array, &DataType::Utf8View, &strict)?.as_string_view().clone());
     }
-    let renderer = Renderer::new(array)?;
-    Ok((0..array.len()).map(|row| renderer.text(row)).collect())
+    let (renderer, mut text) = (Renderer::new(array)?, String::new());
+    let mut texts = arrow::array::StringViewBuilder::with_capacity(array.len());
+    for row in 0..array.len() {
+        if renderer.is_null(row) {
+            texts.append_null();
+        } else {
+            text.clear();
+            renderer.write_text(row, &mut text);
+            texts.append_value(&text);
+        }
+    }
+    Ok(texts.finish())
 }
 
 /// Text in the one case under which a NOT CASESPECIFIC column compares. Other types are unchanged.

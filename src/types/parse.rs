@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
-use chrono::NaiveTime;
+use chrono::{NaiveDate, NaiveTime};
 use itertools::Itertools;
 use serde_json::value::RawValue;
 
@@ -316,8 +316,7 @@ fn parse_float<F: std::str::FromStr + Copy>(text: &str, is_finite: fn(F) -> bool
 }
 
 fn parse_day(text: &str, format: &DateFormat) -> Result<i32, Why> {
-    let iso = text.len() == 10 && text.as_bytes()[4] == b'-' && !matches!(format, DateFormat::Pattern(_));
-    if iso && let Some(day) = <Date32Type as arrow::compute::kernels::cast_utils::Parser>::parse(text) {
+    if let Some(day) = iso_day(text).filter(|_| !matches!(format, DateFormat::Pattern(_))) {
         return Ok(day);
     }
     let moment = parse_datetime(text, format)?;
@@ -325,4 +324,12 @@ fn parse_day(text: &str, format: &DateFormat) -> Result<i32, Why> {
         return Err("has a time of day, which a date column would lose".into());
     }
     Ok(Date32Type::from_naive_date(moment.date()))
+}
+
+#[inline]
+fn iso_day(text: &str) -> Option<i32> {
+    let &[a, b, c, d, b'-', e, f, b'-', g, h] = text.as_bytes() else { return None };
+    let [a, b, c, d, e, f, g, h] = [a, b, c, d, e, f, g, h].map(|digit| u32::from(digit.wrapping_sub(b'0')));
+    let year = ([a, b, c, d, e, f, g, h].iter().all(|&digit| digit < 10)).then_some(a * 1000 + b * 100 + c * 10 + d)?;
+    Some(NaiveDate::from_ymd_opt(year as i32, e * 10 + f, g * 10 + h)?.to_epoch_days())
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow::array::*;
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Decimal128Type, DecimalType, Float32Type, Float64Type, Int64Type};
+use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
 use arrow::util::display::{ArrayFormatter, DurationFormat, FormatOptions};
 
 use super::TextLayout;
@@ -99,10 +99,8 @@ impl<'a> Renderer<'a> {
             Shape::Boolean(booleans) => out.push_str(if booleans.value(row) { "true" } else { "false" }),
             Shape::Real(reals) => write_float(reals.value(row), out),
             Shape::Double(doubles) => write_float(doubles.value(row), out),
-            // A sum can pass its type's precision, at which Arrow would cut the digits.
-            Shape::Decimal(decimals) => {
-                out.push_str(&Decimal128Type::format_decimal(decimals.value(row), u8::MAX, decimals.scale()))
-            }
+
+            Shape::Decimal(decimals) => write_decimal(decimals.value(row), decimals.scale(), out),
             // Writing to a string fails only for a date beyond the calendar, which prints as nothing.
             Shape::Other(formatter) => drop(write!(out, "{}", formatter.value(row))),
             Shape::List { .. } | Shape::Map { .. } | Shape::Struct(_) => self.write_json(row, out),
@@ -203,6 +201,26 @@ fn enclose((open, close): (char, char), items: Range<usize>, out: &mut String, w
         write(item, out);
     }
     out.push(close);
+}
+
+/// Arrow's own allocates twice for each value, and cuts the digits of a sum that has passed its type's precision.
+fn write_decimal(unscaled: i128, scale: i8, out: &mut String) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = match u64::try_from(unscaled.unsigned_abs()) {
+        Ok(short) => buffer.format(short),
+        Err(_) => buffer.format(unscaled.unsigned_abs()),
+    };
+    let (places, zeros) = (scale.max(0) as usize, |count: usize| std::iter::repeat_n('0', count));
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(places));
+    out.extend((unscaled < 0).then_some('-'));
+    out.push_str(if whole.is_empty() { "0" } else { whole });
+    if places > 0 {
+        out.push('.');
+        out.extend(zeros(places - fraction.len()));
+        out.push_str(fraction);
+    } else if unscaled != 0 {
+        out.extend(zeros(scale.unsigned_abs().into()));
+    }
 }
 
 fn write_float<F: Into<f64> + Copy + std::fmt::Debug>(value: F, out: &mut String) {

@@ -5,9 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::support::{Daemon, eventually, skewd, text_rows};
+use crate::support::{Daemon, QUIET, eventually, skewd, text_rows};
 
-pub const QUIET: &str = "[bench]\ninterval = \"0s\"\n";
 pub const SKEWED: &str = "CREATE TABLE lines (i int, k int) DISTKEY (k) SORTKEY (i) WITH (slices = 2, hash = 'hive1');
     INSERT INTO lines VALUES (1, 0), (2, 0), (3, 0), (4, 1)";
 
@@ -118,36 +117,6 @@ fn the_worst_tables_keep_their_series_when_there_are_too_many() {
             .eq([true; 2])
     );
     assert!(metrics.contains("skewd_collector_omitted_tables{level=\"slice\"} 1\n"));
-}
-
-#[test]
-fn a_kill_loses_no_acknowledged_statement_and_tears_none() {
-    let (home, mut acknowledged, mut batch) = (tempfile::tempdir().unwrap(), Vec::new(), 0);
-    for round in 0..5 {
-        let daemon = Daemon::start(home.path(), QUIET);
-        daemon.sql("CREATE TABLE IF NOT EXISTS log (batch int, v bigint) DISTKEY (v) SORTKEY (v)");
-        let stored = daemon.sql("SELECT batch, count(*) FROM log GROUP BY batch");
-        assert!(stored.as_array().unwrap().iter().all(|row| row[1] == 500));
-        assert!(acknowledged.iter().all(|batch| stored.as_array().unwrap().contains(&json!([batch, 500]))));
-        std::thread::scope(|threads| {
-            for done in 0.. {
-                if done == 3 {
-                    threads.spawn(|| {
-                        std::thread::sleep(std::time::Duration::from_millis(7 * round));
-                        daemon.signal("-KILL");
-                    });
-                }
-                batch += 1;
-                let insert = json!({ "sql": format!("INSERT INTO log SELECT {batch}, i * i FROM generate_series(1, 500) AS g(i)") });
-                let Some((200, ..)) = daemon.request("POST /api/v1/sql", &[&daemon.bearer()], &insert.to_string())
-                else {
-                    break;
-                };
-                acknowledged.push(batch);
-            }
-        });
-    }
-    assert!(acknowledged.len() >= 15);
 }
 
 #[test]

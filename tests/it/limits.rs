@@ -1,9 +1,12 @@
 //! Work that is larger than memory, and input past the limits.
 
+use std::io::Write;
+
 use itertools::Itertools;
 use skewd::engine::EngineOptions;
 
-use crate::support::Database;
+use crate::model::is_long;
+use crate::support::{Daemon, Database, QUIET};
 
 #[test]
 fn loads_vacuum_and_reducers_spill_and_stay_in_order() {
@@ -39,7 +42,10 @@ fn input_past_a_limit_is_refused_by_name() {
         (["SELECT 1"; 5000].join(" UNION ALL "), "an expression may chain"),
         (format!("SELECT {}1{}", "pmod(1, ".repeat(40), ")".repeat(40)), "function calls nest too deeply"),
         (format!("CREATE TABLE t (a {}int{})", "array<".repeat(50), ">".repeat(50)), "types may nest"),
-        (format!("CREATE TABLE t ({})", (0..1601).map(|at| format!("c{at} int")).join(", ")), "1600 columns"),
+        (
+            format!("CREATE TABLE t ({})", (0..1601).map(|at| format!("c{at} int")).join(", ")),
+            "[limits] columns allows, which is 1600",
+        ),
         ("CREATE TABLE t (i int) WITH (slices = 4097)".into(), "slices must be from 1 to 4096"),
         ("SET mapred.reduce.tasks = 10001".into(), "reducers must be from 1 to 10000"),
         (
@@ -48,6 +54,70 @@ fn input_past_a_limit_is_refused_by_name() {
         ),
     ] {
         assert!(database.error(&sql).contains(wanted), "{}", database.error(&sql));
+    }
+}
+
+#[test]
+fn each_limit_can_be_set_and_its_refusal_names_it() {
+    let home = tempfile::tempdir().unwrap();
+    let limits = "statement = 300\ndepth = 3\nline = 100\nfield = 10\nslices = 8\nreducers = 2\ncolumns = 2\n\
+        request = 2000\nresult = 1000\nquery_time = \"2s\"";
+    let daemon = Daemon::start(home.path(), &format!("{QUIET}[limits]\n{limits}"));
+    let mut bomb = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    bomb.write_all(&vec![b'x'; 4 << 20]).unwrap();
+    let files = [
+        ("line", format!("{}\n", "x,".repeat(60)).into_bytes()),
+        ("field", b"x,12345678901\n".into()),
+        ("json", br#"{"a": "12345678901"}"#.into()),
+        ("bomb", bomb.finish().unwrap()),
+    ];
+    files.iter().for_each(|(name, bytes)| std::fs::write(home.path().join(name), bytes).unwrap());
+    daemon.sql("CREATE TABLE t (a text, b text)");
+    for (script, limit) in [
+        (&*format!("SELECT '{}'", "x".repeat(300)), "statement"),
+        (&"SELECT 1;".repeat(300), "request"),
+        ("SELECT ((((1))))", "depth"),
+        ("COPY t FROM 'line' CSV", "line"),
+        ("COPY t FROM 'bomb' CSV GZIP", "line"),
+        ("COPY t FROM 'field' CSV", "field"),
+        ("COPY t FROM 'json' JSON", "field"),
+        ("CREATE TABLE u (i int) WITH (slices = 9)", "slices"),
+        ("SET mapred.reduce.tasks = 3; SELECT a FROM t CLUSTER BY a", "reducers"),
+        ("ALTER TABLE t ADD c int", "columns"),
+        ("SELECT repeat('x', 2000)", "result"),
+        ("SELECT max(i) FROM generate_series(1, 100000000000) AS g(i)", "query_time"),
+    ] {
+        let message = daemon.try_rows(script).unwrap().unwrap_err();
+        assert!(message.contains(&format!("[limits] {limit}")), "{script}: {message}");
+    }
+}
+
+/// Each needs about ten times the memory that the daemon is given, or in the quick version about as much.
+#[test]
+fn work_beyond_the_memory_limit_finishes_or_fails_alone() {
+    let (home, rows) = (tempfile::tempdir().unwrap(), if is_long() { 5_000_000_u64 } else { 300_000 });
+    let daemon =
+        Daemon::start(home.path(), &format!("{QUIET}[store]\ncache = \"16MiB\"\n[limits]\nmemory = \"64MiB\""));
+    daemon.sql(&format!(
+        "CREATE TABLE t DISTSTYLE EVEN SORTKEY (k) AS
+         SELECT i * 7919 % {rows} AS k, lpad(i::text, 110, '.') AS note FROM generate_series(1, {rows}) AS g(i)"
+    ));
+    daemon.sql("CREATE TABLE sorted DISTSTYLE ALL AS SELECT * FROM t ORDER BY note DESC");
+    assert_eq!(daemon.rows("SELECT ltrim(note, '.') FROM sorted LIMIT 1"), [[rows.to_string()]]);
+    for query in [
+        "SELECT count(*) FROM t JOIN sorted ON t.note = sorted.note",
+        "SELECT count(*) FROM (SELECT note FROM t GROUP BY note)",
+        "SELECT max(place) FROM (SELECT row_number() OVER (ORDER BY note) AS place FROM t)",
+        "SELECT count(DISTINCT note) + 0 * count(DISTINCT k) FROM t",
+    ] {
+        let answer = daemon.try_rows(query).unwrap();
+        println!("{query}: {answer:?}");
+        assert!(
+            answer.map_or_else(|message| message.contains("[limits] memory"), |found| found == [[rows.to_string()]])
+        );
+    }
+    if let Ok(status) = std::fs::read_to_string(format!("/proc/{}/status", daemon.process.id())) {
+        println!("{}", status.lines().filter(|line| line.starts_with("VmHWM")).join(""));
     }
 }
 

@@ -4,9 +4,10 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use arrow::array::RecordBatch;
+use itertools::Itertools;
 use serde_json::{Value, json};
 use skewd::engine::{Engine, EngineOptions, Session, Stats};
 use skewd::error::Result;
@@ -14,6 +15,12 @@ use skewd::{Dialect, Renderer};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
+use crate::model::Rows;
+
+/// A configuration with no background timing.
+pub const QUIET: &str = "[bench]\ninterval = \"0s\"\n";
+
+static SOCKETS: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Engine::runtime().unwrap());
 
 pub struct Database {
@@ -86,9 +93,9 @@ pub fn text_rows(batches: &[RecordBatch]) -> Vec<Vec<String>> {
     batches.iter().flat_map(rows_of).collect()
 }
 
-/// The binary, run in `home` with none of this machine's settings.
+/// The binary, or the one that `SKEWD` names, run in `home` with none of this machine's settings.
 pub fn command(home: &Path, arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_skewd"));
+    let mut command = Command::new(std::env::var_os("SKEWD").unwrap_or(env!("CARGO_BIN_EXE_skewd").into()));
     command.args(arguments).current_dir(home).env_clear().env("TMPDIR", home).stdin(Stdio::null());
     command
 }
@@ -104,7 +111,10 @@ pub struct Daemon {
     pub process: Child,
     pub home: PathBuf,
     pub http: String,
+    pub pg_port: u16,
     pub token: String,
+    /// What it has written to standard error so far.
+    pub log: Arc<Mutex<String>>,
 }
 
 impl Daemon {
@@ -112,13 +122,23 @@ impl Daemon {
         std::fs::write(home.join("config.toml"), config).unwrap();
         let mut serve = command(home, &["serve", "--http", "127.0.0.1:0", "--pg", "127.0.0.1:0"]);
         let mut process = serve.stderr(Stdio::piped()).spawn().unwrap();
-        let mut log = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
-        let address =
-            |line: String| Some(line.trim().strip_prefix("Metrics     http://")?.strip_suffix("/metrics")?.to_owned());
-        let http = log.by_ref().find_map(address).unwrap();
-        std::thread::spawn(|| log.for_each(|line| eprintln!("{line}")));
+        let (mut lines, log) = (
+            BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap),
+            Arc::<Mutex<String>>::default(),
+        );
+        let start = lines.by_ref().take_while_inclusive(|line| !line.contains("psql")).join("\n");
+        let after = |words: &str| {
+            start.split_once(words).unwrap_or_else(|| panic!("{start}")).1.split([' ', '/']).next().unwrap()
+        };
+        let (http, pg_port, written) =
+            (after("Metrics     http://").to_owned(), after(" -p ").parse().unwrap(), log.clone());
+        std::thread::spawn(move || {
+            for line in [start].into_iter().chain(lines) {
+                *written.lock().unwrap() += &format!("{line}\n");
+            }
+        });
         let token = std::fs::read_to_string(home.join("skewd-data/token")).unwrap().trim().to_owned();
-        Self { process, home: home.to_owned(), http, token }
+        Self { process, home: home.to_owned(), http, pg_port, token, log }
     }
 
     /// Sends a request, given as its method and path, and leaves the answer unread.
@@ -159,6 +179,38 @@ impl Daemon {
         answer["results"].as_array_mut().unwrap().pop().unwrap()["rows"].take()
     }
 
+    /// The last statement's rows, or the error's message; `None` if the daemon is gone.
+    pub fn try_rows(&self, script: &str) -> Option<Result<Rows, String>> {
+        let (_, _, body) =
+            self.request("POST /api/v1/sql", &[&self.bearer()], &json!({ "sql": script }).to_string())?;
+        let answer: Value = serde_json::from_slice(&body).ok()?;
+        if let Some(message) = answer["error"]["message"].as_str() {
+            return Some(Err(message.into()));
+        }
+        let text = |cell: &Value| cell.as_str().map_or(cell.to_string(), str::to_owned);
+        let rows = answer["results"].as_array().unwrap().last().unwrap()["rows"].as_array().unwrap();
+        Some(Ok(rows.iter().map(|row| row.as_array().unwrap().iter().map(text).collect()).collect()))
+    }
+
+    pub fn rows(&self, script: &str) -> Rows {
+        self.try_rows(script).unwrap().unwrap_or_else(|message| panic!("{message}\nin: {script}"))
+    }
+
+    pub fn wire(&self) -> Result<tokio_postgres::Client, String> {
+        self.wire_with("disable", tokio_postgres::NoTls)
+    }
+
+    pub fn wire_with<T>(&self, ssl_mode: &str, tls: T) -> Result<tokio_postgres::Client, String>
+    where
+        T: tokio_postgres::tls::MakeTlsConnect<tokio_postgres::Socket, Stream: Send + 'static>,
+    {
+        let url = format!("postgres://test:{}@127.0.0.1:{}/dev?sslmode={ssl_mode}", self.token, self.pg_port);
+        let (client, connection) =
+            SOCKETS.block_on(tokio_postgres::connect(&url, tls)).map_err(|error| format!("{error:?}"))?;
+        SOCKETS.spawn(connection);
+        Ok(client)
+    }
+
     pub fn metrics(&self) -> String {
         String::from_utf8(self.request("GET /metrics", &[], "").unwrap().2).unwrap()
     }
@@ -171,6 +223,9 @@ impl Daemon {
 impl Drop for Daemon {
     fn drop(&mut self) {
         let _ = self.process.kill().and_then(|()| self.process.wait());
+        if std::thread::panicking() {
+            eprintln!("the daemon's log:\n{}", self.log.lock().unwrap_or_else(|poisoned| poisoned.into_inner()));
+        }
     }
 }
 
@@ -183,4 +238,18 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
         std::thread::sleep(std::time::Duration::from_millis(50));
     }
     panic!("never saw {what}");
+}
+
+pub fn wire_rows(client: &tokio_postgres::Client, script: &str) -> Result<Rows, String> {
+    let messages = SOCKETS.block_on(client.simple_query(script)).map_err(|error| format!("{error:?}\nin: {script}"))?;
+    let rows = messages.iter().filter_map(|message| match message {
+        tokio_postgres::SimpleQueryMessage::Row(row) => Some(row),
+        _ => None,
+    });
+    Ok(rows.map(|row| (0..row.len()).map(|at| row.get(at).unwrap_or("NULL").into()).collect()).collect())
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int32Array, Int64Array};
-use arrow::datatypes::{DataType, Int32Type, UInt32Type};
+use arrow::datatypes::{DataType, Decimal128Type, Int32Type, Int64Type, UInt32Type};
 use datafusion::logical_expr::{ColumnarValue, Expr};
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
@@ -46,10 +46,14 @@ fn step(name: &str, highest: i32, apply: impl Fn(u32) -> i32 + Send + Sync + 'st
     })
 }
 
-/// Each row's `hive2` bucket. A type whose hash rests on Hive's own memory layout is hashed as its text.
+/// Each row's `hive2` bucket. Where Hive's hash rests on its own memory layout, a decimal is hashed as the low 64 bits
+/// of its digits, and any other type as its text.
 pub fn hive_buckets(columns: &[ArrayRef], buckets: u32) -> Result<Vec<u32>> {
     let hashable = |values: &ArrayRef| match KeyColumn::of(values) {
         Ok(column) if HashFamily::Hive2.check([&column.column_type].into_iter()).is_ok() => Ok(column),
+        _ if let Some(decimals) = values.as_primitive_opt::<Decimal128Type>() => {
+            KeyColumn::of(&(Arc::new(decimals.unary::<_, Int64Type>(|digits| digits as i64)) as ArrayRef))
+        }
         _ => KeyColumn::of(&(Arc::new(as_text(values)?) as ArrayRef)),
     };
     HashFamily::Hive2.place(&columns.iter().map(hashable).try_collect::<_, Vec<_>, _>()?, buckets)

@@ -2,6 +2,7 @@
 
 mod exec;
 mod moved;
+mod ranges;
 mod reducers;
 mod reservoir;
 mod slice_wise;

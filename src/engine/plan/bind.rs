@@ -7,7 +7,8 @@ use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
 use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::catalog::view::ViewTable;
 use datafusion::catalog::{MemTable, TableFunctionArgs};
-use datafusion::common::{Column, DFSchema, TableReference};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, DFSchema, DFSchemaRef, TableReference};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result as PlanResult;
@@ -18,7 +19,7 @@ use datafusion::logical_expr::{
     AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, LogicalPlanBuilder, ScalarUDF, TableSource, WindowUDF,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::sql::planner::{NullOrdering, ParserOptions, SqlToRel};
+use datafusion::sql::planner::{NullOrdering, ParserOptions, PlannerContext, SqlToRel};
 
 use super::lateral::LateralViews;
 use super::{clauses, collation, expressions, hidden, lookups, origin};
@@ -85,6 +86,26 @@ pub fn bind_view(context: &Context<'_>, view: &View, depth: usize) -> Result<Bou
     Ok(bound)
 }
 
+/// An expression on columns that have no collation, ready to be evaluated.
+pub fn bind_expression(context: &Context<'_>, expr: &ast::Expr, columns: &DFSchemaRef) -> Result<Expr> {
+    let binder = Binder::new(context, context.settings.dialect, &context.settings.search_path, 0);
+    let expr = binder.planner().sql_to_expr(expr.clone(), columns, &mut PlannerContext::new())?.unalias_nested().data;
+    if let Expr::Column(_) = expr {
+        return Ok(expr);
+    }
+    let expr = expr.transform_up(|part| expressions::expression(part, columns, binder.dialect))?.data;
+    let known = SimplifyContext::builder().with_schema(columns.clone());
+    let known =
+        known.with_query_execution_start_time(chrono::DateTime::from_timestamp_micros(context.tracker.started_micros));
+    let known = known.with_config_options(binder.state().config_options().clone());
+    let simplifier = ExprSimplifier::new(known.build()).with_max_cycles(1);
+    Ok(simplifier.simplify(simplifier.coerce(expr, columns)?)?)
+}
+
+pub fn null_ordering(dialect: Dialect) -> NullOrdering {
+    if dialect == Dialect::Redshift { NullOrdering::NullsMax } else { NullOrdering::NullsMin }
+}
+
 /// A scan of all of `table`, for plans that are built without SQL.
 pub fn stored_scan(context: &Context<'_>, alias: &str, table: Arc<Table>) -> Result<LogicalPlanBuilder> {
     let stored = StoredTable::new(context.transaction.snapshot(), table, context.tracker);
@@ -133,6 +154,11 @@ impl<'a> Binder<'a> {
         &self.context.engine.planners.parallel.state
     }
 
+    fn planner(&self) -> SqlToRel<'_, Self> {
+        let options = ParserOptions::new().with_parse_float_as_decimal(true).with_map_string_types_to_utf8view(true);
+        SqlToRel::new_with_options(self, options.with_default_null_ordering(null_ordering(self.dialect)))
+    }
+
     fn bind(self, query: &Query) -> Result<Bound> {
         self.has_top.set(query.has_top);
         let mut plan = self.plan_with_aliases(query)?;
@@ -152,9 +178,7 @@ impl<'a> Binder<'a> {
 
     /// A name that is no column may be an alias of the select list, which only a failure to find it can tell.
     fn plan_with_aliases(&self, query: &Query) -> Result<LogicalPlan> {
-        let nulls = if self.dialect == Dialect::Redshift { NullOrdering::NullsMax } else { NullOrdering::NullsMin };
-        let options = ParserOptions::new().with_parse_float_as_decimal(true).with_map_string_types_to_utf8view(true);
-        let planner = SqlToRel::new_with_options(self, options.with_default_null_ordering(nulls));
+        let planner = self.planner();
         let columns_of = |query: ast::Query| {
             let parts =
                 |column: Column| column.relation.iter().flat_map(TableReference::to_vec).chain([column.name]).collect();
@@ -201,10 +225,7 @@ impl<'a> Binder<'a> {
             ))));
         }
         let table = context.catalog().table(&found)?;
-        let is_collated = |column: &crate::store::ColumnDefinition| {
-            column.ignores_case || matches!(column.column.column_type, crate::types::ColumnType::Char(_))
-        };
-        self.met_collation.set(self.met_collation.get() || table.definition.columns.iter().any(is_collated));
+        self.met_collation.set(self.met_collation.get() || table.definition.columns.iter().any(collation::is_collated));
         let mut stored = StoredTable::new(context.transaction.snapshot(), table.clone(), context.tracker);
         stored.first_slice_seed = self.has_top.get().then_some(context.seed);
         Ok(provider_as_source(Arc::new(stored)))

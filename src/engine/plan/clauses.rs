@@ -20,6 +20,7 @@ use super::pushdown::{inline, scan_below};
 use super::table_sample::table_sample;
 use crate::engine::context::Context;
 use crate::engine::functions::Function;
+use crate::engine::limits;
 use crate::engine::operators::{Node, Operator};
 use crate::engine::scan::{Hidden, StoredTable};
 use crate::sql::{CLAUSES_MARK, Clauses, SAMPLE_ID_MARK, Sample, SampleSize, Top};
@@ -103,7 +104,7 @@ impl Resolver<'_> {
         };
         let orders_by_id = keys.iter().any(|key| calls(&key.expr, SAMPLE_ID_MARK));
         let numbered = orders_by_id || items.iter().any(|item| calls(item, SAMPLE_ID_MARK));
-        let seed = self.context.seed ^ sample.ordinal.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let seed = seed_of(&sample, self.context);
         let sampled = Node::plan(Operator::Sample { sample, numbered, seed }, vec![stratum, lit(0_u32)], input)?;
         let id = column_of(&sampled, Hidden::SampleId);
         for expr in items.iter_mut().chain(keys.iter_mut().map(|key| &mut key.expr)).filter(|_| numbered) {
@@ -123,12 +124,18 @@ impl Resolver<'_> {
         })?;
         self.reducer_stages += 1;
         let (reducers, order) = (self.context.settings.reducers_for(input_bytes), order_of(&keys[distribute_count..]));
+        limits::check("reducers", reducers as usize, self.context.engine.options.limits.reducers)?;
         let operator = Operator::Reduce { number: self.reducer_stages, reducers, order, seed: self.context.seed };
         Node::plan(operator, keys.into_iter().map(|key| key.expr).collect(), plan)
     }
 }
 
-fn order_of(keys: &[SortExpr]) -> Vec<SortOptions> {
+/// Each SAMPLE of a statement has a draw of its own.
+pub fn seed_of(sample: &Sample, context: &Context<'_>) -> u64 {
+    context.seed ^ sample.ordinal.wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
+
+pub fn order_of(keys: &[SortExpr]) -> Vec<SortOptions> {
     keys.iter().map(|key| SortOptions { descending: !key.asc, nulls_first: key.nulls_first }).collect()
 }
 

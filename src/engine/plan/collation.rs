@@ -12,7 +12,12 @@ use datafusion::logical_expr::{Aggregate, Case, Distinct, Expr, LogicalPlan, Ope
 use super::origin::origin_of;
 use crate::engine::functions::Function;
 use crate::engine::operators::{Node, Operator};
+use crate::store::ColumnDefinition;
 use crate::types::ColumnType;
+
+pub fn is_collated(column: &ColumnDefinition) -> bool {
+    column.ignores_case || matches!(column.column.column_type, ColumnType::Char(_))
+}
 
 /// Works from the top, while each node's inputs still show where their columns come from.
 pub fn apply(plan: LogicalPlan) -> Result<LogicalPlan> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringViewArray};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::displayable;
 use futures::TryStreamExt;
 use itertools::Itertools;
@@ -34,6 +34,21 @@ pub struct Step {
     pub scan: Option<Arc<ScanCounters>>,
 }
 
+impl Step {
+    pub(super) fn named(name: &str, parent: usize) -> Self {
+        Self { parent, node: format!("XN {name}"), filter: None, estimated_rows: None, scan: None }
+    }
+
+    pub(super) fn scan(stored: &StoredTable, filters: &[Expr], parent: usize) -> Self {
+        Self {
+            filter: (!filters.is_empty()).then(|| super::sentences::conditions(filters)),
+            estimated_rows: stored.estimated_rows,
+            scan: Some(stored.counters.clone()),
+            ..Self::named(&format!("Seq Scan on {}", stored.table.definition.name.table), parent)
+        }
+    }
+}
+
 /// The inputs of a node, with its subqueries and what it hides from DataFusion.
 fn inputs_of(node: &LogicalPlan) -> Vec<LogicalPlan> {
     let mut inputs = Vec::new();
@@ -48,36 +63,20 @@ fn inputs_of(node: &LogicalPlan) -> Vec<LogicalPlan> {
 /// The plan from its root down, in brief.
 pub fn outline(plan: &LogicalPlan) -> Vec<Step> {
     fn add(node: &LogicalPlan, parent: usize, steps: &mut Vec<Step>) {
-        let stored = if let LogicalPlan::TableScan(scan) = node {
-            StoredTable::of(scan).map(|stored| (scan, stored))
-        } else {
-            None
-        };
-        let name = match (node, Node::of(node), stored) {
-            (.., Some((_, stored))) => Some(format!("Seq Scan on {}", stored.table.definition.name.table)),
-            (_, Some(Node { operator: Operator::Joined { label, .. }, input: LogicalPlan::Join(join), .. }), _) => {
-                Some(format!("{} {label}", if join.on.is_empty() { "Nested Loop" } else { "Hash Join" }))
+        let own = match (node, Node::of(node)) {
+            (LogicalPlan::TableScan(scan), _) => StoredTable::of(scan).map(|of| Step::scan(of, &scan.filters, parent)),
+            (_, Some(Node { operator: Operator::Joined { label, .. }, input: LogicalPlan::Join(join), .. })) => {
+                let kind = if join.on.is_empty() { "Nested Loop" } else { "Hash Join" };
+                Some(Step::named(&format!("{kind} {label}"), parent))
             }
-            (LogicalPlan::Aggregate(_), ..) => Some("HashAggregate".into()),
-            (LogicalPlan::Sort(_), ..) => Some("Sort".into()),
-            (LogicalPlan::Limit(_), ..) => Some("Limit".into()),
-            (LogicalPlan::Window(_), ..) => Some("Window".into()),
+            (LogicalPlan::Aggregate(_), _) => Some(Step::named("HashAggregate", parent)),
+            (LogicalPlan::Sort(_), _) => Some(Step::named("Sort", parent)),
+            (LogicalPlan::Limit(_), _) => Some(Step::named("Limit", parent)),
+            (LogicalPlan::Window(_), _) => Some(Step::named("Window", parent)),
             _ => None,
         };
-        let filter = stored
-            .filter(|(scan, _)| !scan.filters.is_empty())
-            .map(|(scan, _)| super::sentences::conditions(&scan.filters));
-        let estimated_rows = stored.and_then(|(_, stored)| stored.estimated_rows);
-        let own = name.map(|name| {
-            steps.push(Step {
-                parent,
-                node: format!("XN {name}"),
-                filter,
-                estimated_rows,
-                scan: stored.map(|(_, stored)| stored.counters.clone()),
-            })
-        });
-        let parent = own.map_or(parent, |()| steps.len());
+        let parent = if own.is_some() { steps.len() + 1 } else { parent };
+        steps.extend(own);
         inputs_of(node).iter().for_each(|input| add(input, parent, steps));
     }
     let mut steps = Vec::new();

@@ -25,7 +25,7 @@ pub fn rewrite(plan: LogicalPlan, dialect: Dialect) -> Result<LogicalPlan> {
     Ok(rewritten?.data)
 }
 
-fn expression(mut expr: Expr, schema: &DFSchema, dialect: Dialect) -> Result<Transformed<Expr>> {
+pub fn expression(mut expr: Expr, schema: &DFSchema, dialect: Dialect) -> Result<Transformed<Expr>> {
     if let Some((Function { expand: Some(expand), .. }, arguments)) = Function::called_by(&expr) {
         let types = arguments.iter().map(|argument| argument.get_type(schema)).collect::<Result<Vec<_>>>()?;
         return Ok(Transformed::yes(expand(arguments.to_vec(), &types)?));

@@ -16,6 +16,8 @@ mod origin;
 mod path;
 mod pushdown;
 mod sentences;
+mod shortcut;
+mod small_groups;
 mod table_sample;
 
 use std::sync::Arc;
@@ -29,6 +31,7 @@ use futures::{StreamExt, TryStreamExt};
 pub use self::bind::{Bound, bind, bind_view, stored_scan};
 pub use self::explain::{Step, explain};
 use self::path::Path;
+pub use self::shortcut::shortcut;
 use super::context::Context;
 use super::operators::{Node, Operator, Planner};
 use super::outcome::{Batches, ResultColumn, Rows};
@@ -110,7 +113,10 @@ impl Planned {
         let steps = explain::outline(&self.logical);
         context.tracker.notes.lock().steps = steps;
         context.tracker.fetch_task.store(self.path == Path::FetchTask, Relaxed);
-        Ok((planner.plan(&pushdown::sort_by_radix(self.logical.clone())?, how).await?, how.clone()))
+        Ok((
+            planner.plan(&pushdown::sort_in_ranges(self.logical.clone(), self.path == Path::Direct)?, how).await?,
+            how.clone(),
+        ))
     }
 
     pub async fn batches(&self, context: &Context<'_>) -> Result<Batches> {

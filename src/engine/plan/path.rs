@@ -8,6 +8,7 @@ use crate::engine::operators::{Node, Operator};
 use crate::engine::scan::{Access, StoredTable};
 use crate::error::{Result, invalid};
 use crate::sql::{FetchConversion, Settings};
+use crate::store::Table;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Path {
@@ -49,6 +50,11 @@ pub fn is_simple(plan: &LogicalPlan) -> bool {
     chain(plan).all(|node| streams(node) || orders(node) && !has_subquery(node))
 }
 
+/// Whether Hive would run a job rather than filter the table in a fetch task.
+pub fn is_too_large_to_fetch(table: &Table, settings: &Settings) -> bool {
+    settings.fetch_threshold_bytes.is_some_and(|threshold| table.bytes() > threshold)
+}
+
 /// Whether a simple plan has so few rows that partitions would only cost time.
 pub fn picks_rows(plan: &LogicalPlan) -> bool {
     matches!(chain(plan).last(), Some(LogicalPlan::EmptyRelation(_)))
@@ -73,12 +79,12 @@ pub fn is_fetch_task(bound: &Bound, settings: &Settings) -> bool {
         }),
         _ => false,
     });
-    let is_large = || settings.fetch_threshold_bytes.is_some_and(|threshold| stored.table.bytes() > threshold);
+
     match settings.fetch_conversion {
         FetchConversion::None => false,
         // Before optimising, a scan has a projection only if it has hidden columns.
         FetchConversion::Minimal => !(filters_rows || computes || stored.is_sampled || scan.projection.is_some()),
-        FetchConversion::More => !(filters_rows && is_large()),
+        FetchConversion::More => !(filters_rows && is_too_large_to_fetch(&stored.table, settings)),
     }
 }
 

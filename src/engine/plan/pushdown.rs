@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use arrow::compute::SortOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection, Sort, SortExpr, TableScan};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Projection, Sort, SortExpr, TableScan,
+};
 
+use super::clauses::order_of;
 use super::hidden::{column_of, only, widen};
 use crate::engine::operators::{Node, Operator};
 use crate::engine::scan::{Access, Hidden, StoredTable};
 use crate::sql::SampleMethod;
-use crate::store::packs;
 
 /// Beyond this many winners, fetching them one by one costs more than sorting everything.
-const BEST_ROWS_MAX: usize = 200_000;
+pub const BEST_ROWS_MAX: usize = 200_000;
 
 pub fn push_into_scans(plan: LogicalPlan, method: SampleMethod) -> Result<LogicalPlan> {
     let pushed = plan.transform_up_with_subqueries(|node| {
@@ -40,25 +41,21 @@ pub fn push_into_scans(plan: LogicalPlan, method: SampleMethod) -> Result<Logica
     Ok(pushed?.data)
 }
 
-/// Hands a plan's last ORDER BY to a reducer if its keys pack into machine words, where that beats merging.
-pub fn sort_by_radix(plan: LogicalPlan) -> Result<LogicalPlan> {
+/// Hands a plan's last ORDER BY to one reducer, which sorts faster than DataFusion and in any amount of memory.
+/// With a LIMIT it does so only if `is_small`, because DataFusion's then keeps just the best rows so far.
+pub fn sort_in_ranges(plan: LogicalPlan, is_small: bool) -> Result<LogicalPlan> {
     match plan {
-        LogicalPlan::Sort(sort)
-            if sort.fetch.is_none()
-                && sort.expr.iter().all(|key| key.expr.get_type(sort.input.schema()).is_ok_and(|of| packs(&of))) =>
+        LogicalPlan::Sort(Sort { expr, input, fetch })
+            if (fetch.is_none() || is_small)
+                && expr.iter().all(|key| key.expr.get_type(input.schema()).is_ok_and(|of| !of.is_nested())) =>
         {
-            let order = sort
-                .expr
-                .iter()
-                .map(|key| SortOptions { descending: !key.asc, nulls_first: key.nulls_first })
-                .collect();
-            Node::plan(
-                Operator::Order { order },
-                sort.expr.into_iter().map(|key| key.expr).collect(),
-                Arc::unwrap_or_clone(sort.input),
-            )
+            let (operator, keys) = (Operator::Order { order: order_of(&expr) }, expr.into_iter().map(|key| key.expr));
+            let sorted = Node::plan(operator, keys.collect(), Arc::unwrap_or_clone(input))?;
+            if fetch.is_some() { LogicalPlanBuilder::from(sorted).limit(0, fetch)?.build() } else { Ok(sorted) }
         }
-        LogicalPlan::Projection(_) => Ok(plan.map_children(|input| sort_by_radix(input).map(Transformed::yes))?.data),
+        LogicalPlan::Projection(_) | LogicalPlan::Limit(_) => {
+            Ok(plan.map_children(|input| sort_in_ranges(input, is_small).map(Transformed::yes))?.data)
+        }
         _ => Ok(plan),
     }
 }

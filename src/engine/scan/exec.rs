@@ -1,12 +1,12 @@
 //! The scan as a node of a physical plan.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_stream::try_stream;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Statistics, runtime::SpawnedTask};
+use datafusion::common::{ColumnStatistics, Statistics, runtime::SpawnedTask};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result as PlanResult;
 use datafusion::execution::TaskContext;
@@ -39,6 +39,7 @@ pub struct ScanExec {
     /// Filters that a join or a sort above tightens as it runs. They only prune zones.
     dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
     properties: Arc<PlanProperties>,
+    ranges: OnceLock<Vec<ColumnStatistics>>,
 }
 
 impl ScanExec {
@@ -51,7 +52,22 @@ impl ScanExec {
         let partitions =
             (0..count).map(|part| zones[part * zones.len() / count..(part + 1) * zones.len() / count].into());
         let properties = properties(scan.schema.clone(), count);
-        Self { partitions: partitions.collect(), scan: Arc::new(scan), dynamic_filters: Vec::new(), properties }
+        Self {
+            partitions: partitions.collect(),
+            scan: Arc::new(scan),
+            dynamic_filters: Vec::new(),
+            properties,
+            ranges: OnceLock::new(),
+        }
+    }
+
+    /// The rows in the zones that it will read.
+    pub fn rows_max(&self) -> u64 {
+        self.partitions.iter().map(|zones| self.scan.visible_rows(zones)).sum()
+    }
+
+    pub fn batches(&self, partition: usize) -> Batches {
+        if matches!(self.scan.source.access, Access::All) { self.read_zones(partition) } else { self.read_picks() }
     }
 
     fn read_zones(&self, partition: usize) -> Batches {
@@ -224,12 +240,13 @@ impl ExecutionPlan for ScanExec {
             scan.schema.fields().iter().map(|field| field.data_type().primitive_width().unwrap_or(32)).sum();
         (statistics.num_rows, statistics.total_byte_size) =
             (rows, rows.map(|rows| rows * row_bytes.max(1)).to_inexact());
+        statistics
+            .column_statistics
+            .clone_from(self.ranges.get_or_init(|| scan.column_ranges(&self.partitions.concat())));
         Ok(Arc::new(statistics))
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {
-        let batches =
-            if matches!(self.scan.source.access, Access::All) { self.read_zones(partition) } else { self.read_picks() };
-        Ok(record_stream(self.scan.schema.clone(), batches))
+        Ok(record_stream(self.scan.schema.clone(), self.batches(partition)))
     }
 }

@@ -14,6 +14,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow::array::new_null_array;
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
+use datafusion::common::ColumnStatistics;
+use datafusion::common::stats::Precision;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::scalar::ScalarValue;
@@ -21,11 +23,12 @@ use itertools::Itertools;
 
 use self::bounds::Test;
 pub use self::draw::{Drawn, draw};
-pub use self::exec::in_parallel;
+pub use self::exec::{ScanExec, in_parallel};
 pub use self::provider::{Access, Hidden, StoredTable};
 pub use self::reader::Bound;
 use crate::error::Result;
 use crate::store::{Run, Table};
+use crate::types::Value;
 
 /// Past this many values of a key, nearly every slice has one.
 const KEY_VALUES_MAX: usize = 1024;
@@ -151,6 +154,22 @@ impl Scan {
 
     fn visible_rows(&self, zones: &[Zone]) -> u64 {
         zones.iter().map(|zone| zone.run(self.table()).visible_rows_in_zone(zone.number as usize)).sum()
+    }
+
+    /// The least and greatest value of each integer column. From them DataFusion estimates a join's rows, and so
+    /// chooses which side of the next join to hash.
+    fn column_ranges(&self, zones: &[Zone]) -> Vec<ColumnStatistics> {
+        let range = |&at: &usize| {
+            let column =
+                self.table().definition.columns.get(at).filter(|of| of.column.column_type.arrow().is_integer())?;
+            let pages = zones.iter().filter_map(|zone| zone.run(self.table()).page(column.id, zone.number as usize));
+            let bounds = pages.filter_map(|page| page.bounds.as_ref()).flat_map(|(low, high)| [low, high]);
+            let (&Value::Integer(low), &Value::Integer(high)) = bounds.minmax().into_option()? else { return None };
+            let typed = |value| ScalarValue::from(value).cast_to(&column.column.column_type.arrow()).ok();
+            let (min_value, max_value) = (Precision::Inexact(typed(low)?), Precision::Inexact(typed(high)?));
+            Some(ColumnStatistics { min_value, max_value, ..ColumnStatistics::new_unknown() })
+        };
+        self.projection.iter().map(|at| range(at).unwrap_or_default()).collect()
     }
 
     /// About how many rows pass the filters, from trying them on a few zones.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::*;
-use arrow::compute::{FilterBuilder, concat, prep_null_mask_filter};
+use arrow::compute::{FilterBuilder, prep_null_mask_filter};
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
@@ -58,15 +58,12 @@ pub struct Selection<'a> {
 }
 
 impl Scan {
-    fn rows_at(&self, zone: Zone, positions: Option<Vec<u32>>) -> Selection<'_> {
-        let (run, started) = (zone.run(self.table()), Instant::now());
-        Selection { scan: self, zone, run, positions, decoded: Vec::new(), work: Work::default(), started }
-    }
-
     /// The visible rows of a zone that pass the filters.
     pub(super) fn select(&self, zone: Zone) -> Result<Selection<'_>> {
         let (run, number) = (zone.run(self.table()), zone.number as usize);
-        let mut selection = self.rows_at(zone, run.visible_in_zone(number));
+        let (positions, started) = (run.visible_in_zone(number), Instant::now());
+        let mut selection =
+            Selection { scan: self, zone, run, positions, decoded: Vec::new(), work: Work::default(), started };
         selection.work.rows_in = selection.count() as u64;
         selection.work.rows_deleted = run.zone_span(number).len() as u64 - selection.work.rows_in;
         for conjunct in &self.conjuncts {
@@ -80,27 +77,56 @@ impl Scan {
 
     /// Decodes just these rows, which are in order of their zones. `fresh` says that no filter has seen them.
     pub(super) fn fetch(&self, picks: &[Pick], fresh: bool) -> Result<RecordBatch> {
-        let mut columns = vec![Vec::new(); self.projection.len()];
-        for picks in picks.chunk_by(|a, b| a.zone == b.zone) {
-            let mut selection = self.rows_at(picks[0].zone, Some(picks.iter().map(|pick| pick.position).collect()));
-            selection.work.rows_out = picks.len() as u64;
-            selection.work.rows_in = if fresh { picks.len() as u64 } else { 0 };
-            for (parts, &column) in columns.iter_mut().zip(&self.projection) {
-                parts.push(match self.hidden(column) {
-                    Some(Hidden::SampleId) => {
-                        Arc::new(Int32Array::from_iter_values(picks.iter().map(|pick| pick.sample.into())))
-                    }
-                    _ => selection.decode(column)?,
-                });
-            }
+        let (started, positions) = (Instant::now(), picks.iter().map(|pick| pick.position).collect_vec());
+        let (by_zone, mut rest) = (picks.chunk_by(|a, b| a.zone == b.zone).collect_vec(), positions.as_slice());
+        let zones = by_zone.iter().filter_map(|picks| {
+            Some((picks[0].zone.run(self.table()), picks[0].zone.number as usize, rest.split_off(..picks.len())?))
+        });
+        let (zones, source) = (zones.collect_vec(), &self.source);
+        let column = |&column: &usize| -> Result<ArrayRef> {
+            Ok(match self.hidden(column) {
+                Some(Hidden::SampleId) => {
+                    Arc::new(picks.iter().map(|pick| i32::from(pick.sample)).collect::<Int32Array>())
+                }
+                Some(Hidden::Slice) => {
+                    Arc::new(picks.iter().map(|pick| pick.zone.slice as i32).collect::<Int32Array>())
+                }
+                Some(Hidden::RowId) => {
+                    let ids = zones.iter().flat_map(|&(run, zone, rows)| row_ids(run, zone, rows.iter().copied()));
+                    Arc::new(ids.collect::<UInt64Array>())
+                }
+                None => {
+                    source.counters.decoded(column, picks.len());
+                    source.snapshot.gather(&source.table.definition.columns[column], &zones)?
+                }
+            })
+        };
+        let columns = self.projection.iter().map(column).try_collect()?;
+        let row_time = started.elapsed() / picks.len() as u32;
+        for of_slice in picks.chunk_by(|a, b| a.zone.slice == b.zone.slice) {
+            let (rows, run) = (of_slice.len() as u64, of_slice[0].zone.run(self.table()));
+            let stored = self.projection.iter().filter_map(|&at| source.table.definition.columns.get(at));
+            let run_bytes: u64 = stored.filter_map(|column| run.columns.get(&column.id)).map(|pages| pages.bytes).sum();
+            let work = Work {
+                rows_in: if fresh { rows } else { 0 },
+                rows_out: rows,
+                rows_deleted: 0,
+                bytes: run_bytes * rows / u64::from(run.rows),
+                time: row_time * rows as u32,
+            };
+            source.counters.worked(of_slice[0].zone.slice, work);
         }
-        let columns = columns.iter().map(|parts| concat(&parts.iter().map(AsRef::as_ref).collect_vec()));
-        batch(&self.schema, columns.try_collect()?, picks.len())
+        batch(&self.schema, columns, picks.len())
     }
 
     fn hidden(&self, column: usize) -> Option<Hidden> {
         Hidden::ALL.get(column.checked_sub(self.table().definition.columns.len())?).copied()
     }
+}
+
+fn row_ids(run: &Run, zone: usize, positions: impl Iterator<Item = u32>) -> impl Iterator<Item = u64> {
+    let ids = run.zone_row_ids(zone).collect_vec();
+    positions.map(move |position| ids[position as usize])
 }
 
 fn batch(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
@@ -169,10 +195,7 @@ impl Selection<'_> {
         Ok(match self.scan.hidden(column) {
             Some(Hidden::Slice) => Arc::new(Int32Array::from_value(self.zone.slice as i32, count)),
             Some(Hidden::SampleId) => Arc::new(Int32Array::new_null(count)),
-            Some(Hidden::RowId) => {
-                let ids = self.run.zone_row_ids(zone).collect_vec();
-                Arc::new(UInt64Array::from_iter_values(self.positions().map(|position| ids[position as usize])))
-            }
+            Some(Hidden::RowId) => Arc::new(UInt64Array::from_iter_values(row_ids(self.run, zone, self.positions()))),
             None => {
                 let definition = &source.table.definition.columns[column];
                 let page_bytes = self.run.page(definition.id, zone).map_or(0, |page| u64::from(page.extent.length));

@@ -22,6 +22,7 @@ pub async fn alter(context: &mut Context<'_>, name: &ObjectName, actions: &[Alte
             _ => change(context, &table, &mut definition, action).await?,
         }
     }
+    context.engine.options.limits.check_table(&definition)?;
     if !needs_rewrite(&table.definition, &definition) {
         return context.transaction.change(table.id, Change::Redefine(Arc::new(definition))).map(drop);
     }

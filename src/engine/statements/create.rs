@@ -137,6 +137,7 @@ pub fn plain_spec(column: Column) -> ColumnSpec {
 }
 
 pub async fn add_table(context: &mut Context<'_>, definition: TableDefinition) -> Result<Arc<Table>> {
+    context.engine.options.limits.check_table(&definition)?;
     if definition.columns.iter().all(|column| column.is_partition) {
         invalid!("table {} needs at least one column", definition.name);
     }

@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 
+use crate::engine::limits;
 use crate::error::{Error, Result, invalid};
 use crate::placement::HashFamily;
 use crate::sql::{ColumnSpec, Dialect, ObjectName, Style, TableOptions, TableText};
 use crate::store::{ColumnDefault, ColumnDefinition, ColumnId, Distribution, TableDefinition};
 use crate::types::{ColumnType, DEFAULT_SCHEMA, TableName, TextLayout};
 
-/// Redshift's own limits.
-const COLUMNS_MAX: usize = 1600;
+/// Redshift's own limit.
 const INTERLEAVED_COLUMNS_MAX: usize = 8;
 
 pub fn new_table(
@@ -47,9 +47,7 @@ pub fn add_column(table: &mut TableDefinition, spec: &ColumnSpec, is_partition: 
     if table.position(&column.name).is_ok() {
         invalid!("table {} would have two columns named {}; rename one, or give it an alias", table.name, column.name);
     }
-    if table.columns.len() == COLUMNS_MAX {
-        return Err(Error::Limit(format!("a table may have {COLUMNS_MAX} columns")));
-    }
+    limits::check("columns", table.columns.len() + 1, limits::COLUMNS_MAX)?;
     if spec.identity.is_some()
         && !column.column_type.arrow().is_integer()
         && !matches!(column.column_type, ColumnType::Decimal { scale: 0, .. })

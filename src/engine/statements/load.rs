@@ -35,7 +35,7 @@ pub async fn load(context: &mut Context<'_>, load: &Load, input: Option<&Path>) 
         .options
         .clone()
         .or_else(|| existing.as_ref().map(|table| ReadOptions::hive(&table.definition.text_layout)));
-    let options = options.unwrap_or_default();
+    let options = ReadOptions { limits: context.engine.options.limits.text, ..options.unwrap_or_default() };
     let detects = options.format == Format::Detect;
     let dataset = Dataset::new(files(context, load, input)?, options, context.client.progress.clone());
     let (table, survey) = match existing {

@@ -30,6 +30,7 @@ use crate::store::{Change, TableId};
 /// `input` holds the rows of a COPY FROM STDIN.
 pub async fn run(context: &mut Context<'_>, statement: &Statement, input: Option<&Path>) -> Result<Rows> {
     match statement {
+        Statement::Query(query) if let Some(rows) = plan::shortcut(context, query) => return Ok(rows),
         Statement::Query(query) => return plan::plan(context, query, Purpose::Result)?.rows(context).await,
         Statement::Explain { analyze, verbose, query } => {
             return plan::explain(context, query, *analyze, *verbose).await;

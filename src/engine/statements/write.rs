@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 use crate::engine::outcome::Batches;
-use crate::engine::shuffle::{Buffer, Room, Shuffle, Shuffled};
+use crate::engine::shuffle::{Buffer, Dealt, Room, Shuffle, Shuffled};
 use crate::error::{Error, Result};
 use crate::store::{PAGE_ROWS, PageSink, Run, RunWriter, STORED_ORDER, TableDefinition, order_columns};
 
@@ -49,7 +49,7 @@ impl Writer {
             let mut buffer = Buffer::new(buckets, &self.room);
             while !buffer.is_full() && !is_last {
                 match rows.try_next().await? {
-                    Some(batch) => deal(&batch).map(|dealt| buffer.push(batch, &dealt))?,
+                    Some(batch) => deal(&batch).map(|buckets| buffer.push(Dealt::new(batch, &buckets)))?,
                     None => is_last = true,
                 }
             }
@@ -70,11 +70,12 @@ impl Writer {
         buckets: u32,
         mut deal: impl FnMut(&RecordBatch) -> Result<Vec<u32>>,
     ) -> Result<Vec<(u32, Run)>> {
-        let (mut shuffle, mut schema) = (Shuffle::new(buckets, self.room.clone()), self.table.schema());
+        let (mut shuffle, mut schema) =
+            (Shuffle::new(buckets, self.room.clone()).spilling_early(), self.table.schema());
         while let Some(batch) = rows.try_next().await? {
             schema = batch.schema();
-            let dealt = deal(&batch)?;
-            shuffle.push(batch, &dealt).await?;
+            let buckets = deal(&batch)?;
+            shuffle.push(Dealt::new(batch, &buckets)).await?;
         }
         let (shuffled, this) = (shuffle.finish().await?, self.clone());
         let used = shuffled.rows.iter().positions(|&rows| rows > 0).map(|bucket| bucket as u32).collect();
@@ -89,10 +90,8 @@ impl Writer {
         schema: &arrow::datatypes::SchemaRef,
     ) -> Result<Vec<Run>> {
         let mut writer = self.run_writer();
-        if shuffled.fits(bucket) {
-            shuffled.whole(bucket)?.map_or(Ok(()), |batch| writer.sort_and_push(&batch))?;
-        } else if self.table.interleaved {
-            // A Z-order rests on ranks, so each part that fits in memory gets one of its own.
+        // A Z-order rests on ranks, so each part that fits in memory gets one of its own.
+        if shuffled.fits(bucket) || self.table.interleaved {
             shuffled.parts(bucket).try_for_each(|part| writer.sort_and_push(&part?))?;
         } else {
             let keys = order_columns(&self.table).into_iter().map(|at| (at, STORED_ORDER)).collect_vec();

@@ -13,7 +13,7 @@ use super::error::Payload;
 use super::{ApiError, ErrorBody};
 use crate::advisor::{Advice, Question};
 use crate::diagnostics::TableFigures;
-use crate::error::Error;
+
 use crate::lab::{self, CASES, Case, Plan, Report};
 use crate::server::App;
 
@@ -81,7 +81,8 @@ pub async fn start_timing(State(app): State<Arc<App>>) -> (StatusCode, Json<Late
 /// The last 200 runs of the timings, oldest first. They outlast a restart.
 #[utoipa::path(get, path = "/api/v1/benchmarks/history", responses((status = OK, description = "The runs", body = [Report])))]
 pub async fn past_timings(State(app): State<Arc<App>>) -> Result<Json<Vec<Report>>, ApiError> {
-    Ok(Json(tokio::task::spawn_blocking(move || lab::past_runs(&app.config.data_dir)).await.map_err(Error::from)?))
+    let folder = app.config.data_dir.clone();
+    Ok(Json(app.blocking(move || lab::past_runs(&folder)).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -140,7 +141,7 @@ pub async fn verify(State(app): State<Arc<App>>) -> Result<Json<Damage>, ApiErro
         }
         Json(found)
     };
-    Ok(tokio::task::spawn_blocking(check).await.map_err(Error::from)?)
+    Ok(app.blocking(check).await?)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -160,6 +161,6 @@ pub async fn backup(
     Payload(request): Payload<BackupRequest>,
 ) -> Result<StatusCode, ApiError> {
     let (engine, folder) = (app.engine.clone(), app.engine.files().resolve(&request.folder)?);
-    tokio::task::spawn_blocking(move || engine.store().backup(&folder)).await.map_err(Error::from)??;
+    app.blocking(move || engine.store().backup(&folder)).await??;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -1,22 +1,26 @@
-//! Runs a script, and writes its results as JSON or as an Arrow stream.
+//! Runs a script, and writes its results as JSON.
+
+use std::io::{Seek, SeekFrom, Write};
+use std::path::Path;
 
 use arrow::array::RecordBatch;
-use arrow::ipc::writer::StreamWriter;
-use bytes::Bytes;
+use axum::http::StatusCode;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tokio::sync::mpsc::Sender;
+use tempfile::SpooledTempFile;
 use utoipa::ToSchema;
 
 use super::ApiError;
-use crate::engine::{Outcome, Session, Stats, TransactionState, compacted};
+use crate::engine::{Outcome, ResultColumn, Session, Stats, TransactionState};
 use crate::error::{Error, Result, invalid, unsupported};
+use crate::server::App;
 use crate::sql::{Script, Source, Statement, no_parameters};
+use crate::store::check_room;
 use crate::types::Renderer;
 
-/// A client that takes nothing for this long has its query stopped.
-const STALL_MAX: std::time::Duration = std::time::Duration::from_mins(5);
+/// A longer answer waits for its client in a temporary file.
+const IN_MEMORY_BYTES_MAX: usize = 4 << 20;
 
 /// A script stops at its first error; the results before it stand.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -66,7 +70,7 @@ impl StatementResult {
 }
 
 /// A session that ends with its request must not end inside a transaction, or it would lose writes in silence.
-fn check_ended(session: &Session, lasts: bool) -> Result<()> {
+pub fn check_ended(session: &Session, lasts: bool) -> Result<()> {
     if !lasts && session.state() != TransactionState::Idle {
         invalid!("the script ended inside a transaction, which was rolled back; end it with COMMIT");
     }
@@ -97,83 +101,99 @@ impl Scope {
     }
 }
 
-pub async fn as_json(session: &mut Session, script: &str, mut scope: Scope) -> SqlAnswer {
-    let (mut script, mut results) = (Script::new(script), Vec::new());
-    while let Some(source) = script.next(session.dialect()) {
-        match async { result_of(scope.start(session, source).await?, &mut scope).await }.await {
-            Ok(result) => results.push(result),
-            Err(error) => {
-                session.note_failure();
-                let error = ApiError::from(error);
-                return SqlAnswer {
-                    results,
-                    error: Some(ApiError { position: error.position.or(Some(source.start)), ..error }),
-                };
-            }
+/// Writes a [`SqlAnswer`], and returns its status too. The status depends on the last row, so nothing can be sent sooner.
+pub async fn as_json(
+    app: &App,
+    session: &mut Session,
+    script: &str,
+    mut scope: Scope,
+) -> Result<(StatusCode, SpooledTempFile)> {
+    let folder = app.engine.scratch_folder();
+    let mut out = Writer { spool: tempfile::spooled_tempfile_in(IN_MEMORY_BYTES_MAX, folder), folder, length: 0 };
+    let (mut script, mut separator) = (Script::new(script), "");
+    out.write(r#"{"results":["#)?;
+    let error = loop {
+        let Some(source) = script.next(session.dialect()) else {
+            break check_ended(session, scope.lasts).err().map(ApiError::from);
+        };
+        let start = out.length;
+        if let Err(error) = async { out.result(separator, scope.start(session, source).await?, &mut scope).await }.await
+        {
+            session.note_failure();
+            out.truncate(start)?;
+            let error = ApiError::from(error);
+            break Some(ApiError { position: error.position.or(Some(source.start)), ..error });
         }
-    }
-    SqlAnswer { results, error: check_ended(session, scope.lasts).err().map(ApiError::from) }
+        separator = ",";
+    };
+    out.write(
+        &error.as_ref().map_or(Ok("]}".into()), |error| json(error).map(|error| format!(r#"],"error":{error}}}"#)))?,
+    )?;
+    Ok((error.map_or(StatusCode::OK, |error| error.status), out.spool))
 }
 
-async fn result_of(mut outcome: Outcome, scope: &mut Scope) -> Result<StatementResult> {
-    let (mut rows, mut count) = (String::from("["), 0);
-    while count <= scope.rows_max
-        && let Some(batch) = outcome.next().await?
-    {
-        write_rows(&batch.slice(0, batch.num_rows().min(scope.rows_max - count)), &mut rows)?;
-        count += batch.num_rows();
-        if rows.len() > scope.room_bytes {
-            return Err(Error::Limit(
-                "the result is larger than [limits] result; raise it, ask for fewer rows, or take them with UNLOAD or psql".into(),
-            ));
-        }
-    }
-    scope.room_bytes = scope.room_bytes.saturating_sub(rows.len());
-    let cut = (count > scope.rows_max).then(|| format!("only the first {} rows are shown", scope.rows_max));
-    rows.push(']');
-    Ok(StatementResult {
-        command: outcome.tag.into(),
-        columns: outcome
-            .columns
-            .iter()
-            .map(|column| ColumnInfo { name: column.name.clone(), column_type: column.type_name() })
-            .collect(),
-        warnings: outcome.warnings().into_iter().chain(cut).collect(),
-        stats: outcome.stats(),
-        rows: RawValue::from_string(rows).map_err(|error| Error::Internal(error.to_string()))?,
-    })
+struct Writer<'a> {
+    spool: SpooledTempFile,
+    folder: &'a Path,
+    length: u64,
 }
 
+impl Writer<'_> {
+    fn write(&mut self, text: &str) -> Result<()> {
+        self.length += text.len() as u64;
+        if self.length > IN_MEMORY_BYTES_MAX as u64 {
+            check_room(self.folder, text.len() as u64)?;
+        }
+        self.spool.write_all(text.as_bytes()).map_err(Error::io("write a temporary file in", self.folder))
+    }
+
+    fn truncate(&mut self, length: u64) -> Result<()> {
+        self.length = length;
+        let cut = self.spool.seek(SeekFrom::Start(length)).and_then(|_| self.spool.set_len(length));
+        cut.map_err(Error::io("write a temporary file in", self.folder))
+    }
+
+    /// Writes a [`StatementResult`].
+    async fn result(&mut self, separator: &str, mut outcome: Outcome, scope: &mut Scope) -> Result<()> {
+        let describe =
+            |column: &ResultColumn| ColumnInfo { name: column.name.clone(), column_type: column.type_name() };
+        let (command, columns) = (json(&outcome.tag)?, json(&outcome.columns.iter().map(describe).collect_vec())?);
+        self.write(&format!(r#"{separator}{{"command":{command},"columns":{columns},"rows":["#))?;
+        let (mut rows, mut count) = (String::new(), 0);
+        while count <= scope.rows_max
+            && let Some(batch) = outcome.next().await?
+        {
+            rows.clear();
+            write_rows(&batch.slice(0, batch.num_rows().min(scope.rows_max - count)), &mut rows)?;
+            scope.room_bytes = scope.room_bytes.checked_sub(rows.len()).ok_or_else(|| {
+                let advice = "raise it, ask for fewer rows, or take them with UNLOAD or psql";
+                Error::Limit(format!("the result is larger than [limits] result; {advice}"))
+            })?;
+            self.write(if count == 0 { rows.trim_start_matches(',') } else { &rows })?;
+            count += batch.num_rows();
+        }
+        let cut = (count > scope.rows_max).then(|| format!("only the first {} rows are shown", scope.rows_max));
+        let warnings = json(&outcome.warnings().into_iter().chain(cut).collect_vec())?;
+        self.write(&format!(r#"],"warnings":{warnings},"stats":{}}}"#, json(&outcome.stats())?))
+    }
+}
+
+fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| Error::Internal(error.to_string()))
+}
+
+/// Each row follows a comma.
 fn write_rows(batch: &RecordBatch, out: &mut String) -> Result<()> {
     let columns: Vec<Renderer<'_>> = batch.columns().iter().map(|values| Renderer::new(values)).try_collect()?;
     for row in 0..batch.num_rows() {
-        out.push_str(if out.len() > 1 { ",[" } else { "[" });
+        out.push_str(",[");
         for (at, column) in columns.iter().enumerate() {
-            out.extend((at > 0).then_some(','));
+            if at > 0 {
+                out.push(',');
+            }
             column.write_json(row, out);
         }
         out.push(']');
     }
     Ok(())
-}
-
-/// Sends the last result. Nothing is sent until its first rows are ready, so most errors can still be a status.
-pub async fn as_arrow(session: &mut Session, script: &str, lasts: bool, chunks: &Sender<Result<Bytes>>) -> Result<()> {
-    let mut outcome = session.run(script).await?;
-    check_ended(session, lasts)?;
-    let schema = outcome.schema();
-    let (mut writer, mut next) = (StreamWriter::try_new(Vec::new(), &schema)?, outcome.next().await?);
-    while let Some(batch) = next {
-        writer.write(&compacted(&RecordBatch::try_new(schema.clone(), batch.columns().to_vec())?)?)?;
-        // Looking ahead lets a short result go out whole, in one chunk.
-        next = outcome.next().await?;
-        if next.is_some() {
-            send(chunks, std::mem::take(writer.get_mut())).await?;
-        }
-    }
-    send(chunks, writer.into_inner()?).await
-}
-
-async fn send(chunks: &Sender<Result<Bytes>>, bytes: Vec<u8>) -> Result<()> {
-    chunks.send_timeout(Ok(bytes.into()), STALL_MAX).await.map_err(|_| Error::Cancelled)
 }

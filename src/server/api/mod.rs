@@ -2,6 +2,7 @@
 
 mod admin;
 mod answer;
+mod arrow;
 mod error;
 mod open;
 mod sessions;
@@ -44,7 +45,8 @@ pub fn router(app: Arc<App>) -> Router {
         .routes(routes!(admin::time_table))
         .routes(routes!(admin::verify))
         .routes(routes!(admin::backup))
-        .route_layer(middleware::from_fn_with_state(app.clone(), require_token));
+        .route_layer(middleware::from_fn_with_state(app.clone(), require_token))
+        .route_layer(middleware::from_fn(super::http::require_private_seat));
     let open = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(open::metrics))
         .routes(routes!(open::healthy))

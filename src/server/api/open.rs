@@ -27,5 +27,6 @@ pub async fn healthy() -> &'static str {
     (status = SERVICE_UNAVAILABLE, description = "The disk is full, or a write has failed", body = ErrorBody),
 ))]
 pub async fn ready(State(app): State<Arc<App>>) -> Result<&'static str, ApiError> {
+    app.engine.mend().await;
     Ok(app.engine.store().check_ready().map(|()| "ready\n")?)
 }

@@ -21,7 +21,6 @@ use crate::sql::Dialect;
 
 /// The name that `current_user` gives over HTTP.
 pub const HTTP_USER: &str = "admin";
-const IDLE_MAX: Duration = Duration::from_hours(8);
 
 pub type Shared = Arc<tokio::sync::Mutex<Session>>;
 
@@ -45,8 +44,8 @@ impl Sessions {
     }
 
     /// Ends the sessions that their clients have abandoned.
-    pub fn expire(&self) {
-        self.0.lock().retain(|_, entry| entry.used_at.elapsed() < IDLE_MAX || Arc::strong_count(&entry.session) > 1);
+    pub fn expire(&self, idle_max: Duration) {
+        self.0.lock().retain(|_, entry| entry.used_at.elapsed() < idle_max || Arc::strong_count(&entry.session) > 1);
     }
 }
 
@@ -79,7 +78,7 @@ pub async fn open(
         (format!("{:032x}", rand::random::<u128>()), Session::new(&app.engine, request.dialect, HTTP_USER));
     {
         let mut sessions = app.sessions.0.lock();
-        if sessions.len() >= app.config.limits.connections {
+        if sessions.len() >= app.config.limits.connections as usize {
             // A client that was killed never closes its session, so the longest idle one that would lose no work makes way.
             let idle = sessions
                 .iter()
@@ -87,9 +86,7 @@ pub async fn open(
                     entry.session.try_lock().is_ok_and(|session| session.state() == TransactionState::Idle)
                 })
                 .min_by_key(|(_, entry)| entry.used_at);
-            let idle = idle
-                .map(|(id, _)| id.clone())
-                .ok_or_else(|| Error::Limit("all of [limits] connections are in use".into()))?;
+            let idle = idle.map(|(id, _)| id.clone()).ok_or_else(|| Error::Limit(crate::server::NO_SEAT.into()))?;
             sessions.remove(&idle);
         }
         sessions.insert(

@@ -1,13 +1,16 @@
 //! `POST /api/v1/sql`.
 
+use std::io::Seek;
 use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::header::{ACCEPT, CONTENT_TYPE};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::HeaderMap;
+use axum::http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
+use tempfile::{SpooledData, SpooledTempFile};
+use tokio_util::codec::{BytesCodec, FramedRead};
 use utoipa::ToSchema;
 
 use super::error::Payload;
@@ -52,11 +55,22 @@ pub async fn run(
         rows_max: usize::MAX,
         explain: None,
     };
-    let answering = app.compute(async move {
-        let answer = answer::as_json(&mut *session.lock().await, &request.sql, scope).await;
-        (answer.error.as_ref().map_or(StatusCode::OK, |error| error.status), axum::Json(answer)).into_response()
-    });
-    Ok(answering.finish().await?)
+    let shared = app.clone();
+    let answering = async move { answer::as_json(&shared, &mut *session.lock().await, &request.sql, scope).await };
+    let (status, answer) = app.compute(answering).finish().await??;
+    Ok((status, [(CONTENT_TYPE, "application/json")], spooled(&app, answer)?).into_response())
+}
+
+fn spooled(app: &App, answer: SpooledTempFile) -> Result<Response> {
+    const READ_BYTES: usize = 256 << 10;
+    let mut file = match answer.into_inner() {
+        SpooledData::InMemory(bytes) => return Ok(bytes.into_inner().into_response()),
+        SpooledData::OnDisk(file) => file,
+    };
+    let length = file.stream_position().and_then(|length| file.rewind().map(|()| length));
+    let length = length.map_err(Error::io("read a temporary file in", app.engine.scratch_folder()))?;
+    let parts = FramedRead::with_capacity(tokio::fs::File::from_std(file), BytesCodec::new(), READ_BYTES);
+    Ok(([(CONTENT_LENGTH, length)], Body::from_stream(parts)).into_response())
 }
 
 fn session_of(app: &App, request: &SqlRequest) -> Result<Shared> {
@@ -68,23 +82,21 @@ fn session_of(app: &App, request: &SqlRequest) -> Result<Shared> {
 }
 
 async fn arrow(app: &App, session: Shared, script: String, lasts: bool) -> Result<Response> {
-    let (sender, mut chunks) = tokio::sync::mpsc::channel(2);
+    let (sender, mut chunks) = tokio::sync::mpsc::channel(8);
     let sending = app.compute(async move {
         let mut session = session.lock().await;
-        answer::as_arrow(&mut session, &script, lasts, &sender).await.inspect_err(|_| session.note_failure())
+        super::arrow::as_arrow(&mut session, &script, lasts, &sender).await.inspect_err(|_| session.note_failure())
     });
     let Some(first) = chunks.recv().await else {
-        return Err(sending.finish().await?.err().unwrap_or(Error::Cancelled));
+        return Ok(([(CONTENT_TYPE, ARROW)], sending.finish().await??).into_response());
     };
     // A later failure breaks the connection, so that a part is never taken for the whole.
     let body = async_stream::stream! {
-        yield first;
+        yield Ok(first);
         while let Some(chunk) = chunks.recv().await {
-            yield chunk;
+            yield Ok(chunk);
         }
-        if let Err(error) = sending.finish().await.and_then(|sent| sent) {
-            yield Err(error);
-        }
+        yield sending.finish().await.flatten();
     };
     Ok(([(CONTENT_TYPE, ARROW)], Body::from_stream(body)).into_response())
 }

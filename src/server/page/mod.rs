@@ -11,7 +11,7 @@ use std::sync::Arc;
 use askama::Template;
 use axum::Router;
 use axum::http::header::{self, HeaderValue};
-use axum::middleware::{from_fn_with_state, map_response};
+use axum::middleware::{from_fn, from_fn_with_state, map_response};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 
@@ -30,6 +30,7 @@ pub fn router(app: Arc<App>) -> Router<Arc<App>> {
         .route("/sql", get(sql::show).post(sql::run))
         .route_layer(from_fn_with_state(app, access::guard))
         .route("/login", post(access::log_in))
+        .route_layer(from_fn(super::http::require_private_seat))
         .route("/style.css", get(async || ([(header::CONTENT_TYPE, "text/css")], include_str!("style.css"))))
         .route("/icon.svg", get(async || ([(header::CONTENT_TYPE, "image/svg+xml")], include_str!("icon.svg"))))
         .layer(map_response(harden))

@@ -1,5 +1,6 @@
 //! The SQL box. An address can fill it in, but only its own form runs anything.
 
+use std::io::{BufReader, Seek};
 use std::sync::Arc;
 
 use askama::Template;
@@ -9,6 +10,7 @@ use serde::Deserialize;
 
 use super::{Page, render, show};
 use crate::engine::Session;
+use crate::error::Error;
 use crate::server::api::{HTTP_USER, Scope, as_json};
 use crate::server::{App, SqlAnswer};
 use crate::sql::Dialect;
@@ -55,6 +57,10 @@ pub async fn run(State(app): State<Arc<App>>, Form(entry): Form<Entry>) -> Page 
     };
     let scope = Scope { lasts: false, room_bytes: RESULT_BYTES_MAX, rows_max: ROWS_SHOWN_MAX, explain };
     let (mut session, script) = (Session::new(&app.engine, entry.dialect, HTTP_USER), entry.sql.clone());
-    let answer = app.compute(async move { as_json(&mut session, &script, scope).await }).finish().await?;
+    let shared = app.clone();
+    let (_, mut spool) =
+        app.compute(async move { as_json(&shared, &mut session, &script, scope).await }).finish().await??;
+    let answer = spool.rewind().and_then(|()| Ok(serde_json::from_reader(BufReader::new(spool))?));
+    let answer = answer.map_err(Error::io("read a temporary file in", app.engine.scratch_folder()))?;
     render(&SqlPage { entry: &entry, answer: Some(answer), secret: app.page_secrets.for_forms() })
 }

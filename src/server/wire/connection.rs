@@ -20,11 +20,11 @@ use super::sqlstate::{error_response, notice};
 use super::{Server, Socket, login};
 use crate::engine::{ResultColumn, TransactionState};
 use crate::error::{Error, Result};
-use crate::sql::{Script, Source, Statement};
+use crate::server::listener::Peer;
+use crate::sql::{Script, Statement};
 
 const LOGIN_TIME_MAX: Duration = Duration::from_secs(30);
-/// A client that takes nothing for this long is cut off.
-const STALL_MAX: Duration = Duration::from_mins(5);
+
 /// Messages that are read ahead while a statement runs, in order to notice a client that has gone.
 const READ_AHEAD_MAX: usize = 64;
 const FLUSH_BYTES: usize = 64 << 10;
@@ -51,8 +51,9 @@ pub struct Open {
     held: Option<(Encoded, usize)>,
 }
 
-pub async fn serve(server: Arc<Server>, stream: TcpStream) {
-    let Ok(Some((socket, session))) = tokio::time::timeout(LOGIN_TIME_MAX, login::log_in(&server, stream)).await else {
+pub async fn serve(server: Arc<Server>, stream: TcpStream, peer: Peer) {
+    let Ok(Some((socket, session))) = tokio::time::timeout(LOGIN_TIME_MAX, login::log_in(&server, stream, peer)).await
+    else {
         return;
     };
     let ((pid, secret), cancel) = (socket.pid_and_secret_key(), Arc::new(Notify::new()));
@@ -74,7 +75,8 @@ impl Drop for Connection {
 impl Connection {
     /// Handles one message. After an error in the extended protocol, those up to the next Sync are passed over.
     async fn turn(&mut self) -> Result<()> {
-        let message = self.receive().await?;
+        let holds_nothing = self.portals.is_empty() && self.session.lock().await.state() == TransactionState::Idle;
+        let message = if holds_nothing { self.receive_within(Duration::MAX).await? } else { self.receive().await? };
         let ends_turn = matches!(message, Frontend::Query(_) | Frontend::Sync(_));
         let handled = match message {
             Frontend::Query(query) => self.simple_query(query.query.into()).await,
@@ -110,11 +112,17 @@ impl Connection {
         Error::Cancelled
     }
 
+    /// The next message of something that the client has begun.
     pub async fn receive(&mut self) -> Result<Frontend> {
-        match self.ahead.pop_front() {
-            Some(message) => Ok(message),
-            None => self.socket.next().await.and_then(Result::ok).ok_or_else(|| self.lose()),
+        self.receive_within(self.server.app.config.limits.idle).await
+    }
+
+    async fn receive_within(&mut self, patience: Duration) -> Result<Frontend> {
+        if let Some(message) = self.ahead.pop_front() {
+            return Ok(message);
         }
+        let message = tokio::time::timeout(patience, self.socket.next()).await;
+        message.ok().flatten().and_then(Result::ok).ok_or_else(|| self.lose())
     }
 
     pub async fn send(&mut self, message: Backend) -> Result<()> {
@@ -129,7 +137,11 @@ impl Connection {
     }
 
     pub async fn flush(&mut self) -> Result<()> {
-        tokio::time::timeout(STALL_MAX, self.socket.flush()).await.ok().and_then(Result::ok).ok_or_else(|| self.lose())
+        tokio::time::timeout(self.server.app.config.limits.stall, self.socket.flush())
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .ok_or_else(|| self.lose())
     }
 
     /// Waits for work, unless the client cancels it or goes away first.
@@ -149,25 +161,13 @@ impl Connection {
         }
     }
 
-    /// Parses on the compute threads, whose stacks are deep enough for any statement that is within the limits.
-    pub async fn parse(
-        &mut self,
-        source: Source<'_>,
-        mut parameter: impl FnMut(usize) -> Result<String> + Send + 'static,
-    ) -> Result<Statement> {
-        let (session, text, start) = (self.session.clone(), source.text.to_owned(), source.start);
-        let parsing =
-            async move { session.lock().await.parse(Source { text: &text, start, terminated: true }, &mut parameter) };
-        self.server.app.compute(parsing).finish().await?
-    }
-
     async fn simple_query(&mut self, text: Arc<str>) -> Result<()> {
         self.script = text.clone();
         let (mut script, mut is_empty) = (Script::new(&text), true);
         loop {
             let dialect = self.session.lock().await.dialect();
             let Some(source) = script.next(dialect) else { break };
-            let statement = self.parse(source, crate::sql::no_parameters).await?;
+            let statement = self.session.lock().await.parse(source, &mut crate::sql::no_parameters)?;
             let mut open = self.open(statement, source.text.into(), Formats::default()).await?;
             if !open.columns.is_empty() && !open.is_copy {
                 self.send(description(&open.columns, &Formats::default())).await?;

@@ -1,7 +1,6 @@
 //! The extended query protocol. A prepared statement is its text; each Bind parses it with the values in place.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use itertools::Itertools;
 use pgwire::messages::data::{NoData, ParameterDescription};
@@ -90,12 +89,12 @@ impl Connection {
     async fn statement(
         &mut self,
         text: &Arc<str>,
-        value: impl FnMut(usize) -> Result<String> + Send + 'static,
+        mut value: impl FnMut(usize) -> Result<String> + Send,
     ) -> Result<Option<Statement>> {
         self.script = text.clone();
         let (mut script, dialect) = (Script::new(text), self.session.lock().await.dialect());
         match [(); 2].map(|()| script.next(dialect)) {
-            [Some(source), None] => self.parse(source, value).await.map(Some),
+            [Some(source), None] => self.session.lock().await.parse(source, &mut value).map(Some),
             [None, _] => Ok(None),
             _ => invalid!("a prepared statement can hold only one statement"),
         }
@@ -103,16 +102,15 @@ impl Connection {
 
     /// The statement with a stand-in for each parameter, and the highest parameter that it uses.
     async fn sketch(&mut self, text: &Arc<str>, types: Vec<ColumnType>) -> Result<(Option<Statement>, usize)> {
-        let count = Arc::new(AtomicUsize::new(types.len()));
-        let highest = count.clone();
-        let value = move |number: usize| {
+        let mut count = types.len();
+        let value = |number: usize| {
             if !(1..=PARAMETERS_MAX).contains(&number) {
                 invalid!("there is no parameter ${number}");
             }
-            highest.fetch_max(number, Relaxed);
+            count = count.max(number);
             Ok(stand_in(types.get(number - 1).unwrap_or(&ColumnType::Text)))
         };
-        Ok((self.statement(text, value).await?, count.load(Relaxed)))
+        Ok((self.statement(text, value).await?, count))
     }
 
     async fn prepare(&mut self, parse: Parse) -> Result<()> {

@@ -16,7 +16,8 @@ use tokio::net::TcpStream;
 
 use super::{Server, Socket};
 use crate::engine::Session;
-use crate::server::Token;
+use crate::server::listener::Peer;
+use crate::server::{NO_SEAT, TLS_REQUIRED, Token};
 use crate::sql::{Dialect, Settings};
 use crate::types::DATABASE;
 
@@ -90,8 +91,8 @@ fn fatal(code: &str, message: String) -> PgWireError {
 }
 
 /// A socket that is ready for queries, and its session; `None` if the connection is over.
-pub async fn log_in(server: &Server, stream: TcpStream) -> Option<(Socket, Session)> {
-    let mut socket: Socket = pgwire::tokio::server::negotiate_tls(stream, None).await.ok()??;
+pub async fn log_in(server: &Server, stream: TcpStream, peer: Peer) -> Option<(Socket, Session)> {
+    let mut socket: Socket = pgwire::tokio::server::negotiate_tls(stream, server.tls.clone()).await.ok()??;
     let md5 =
         Md5PasswordAuthStartupHandler::new(Arc::new(Md5Credentials(server.app.token.clone())), Arc::new(Reported));
     let scram = SASLAuthStartupHandler::new(Arc::new(Reported)).with_scram(ScramAuth::new(server.credentials.clone()));
@@ -103,6 +104,10 @@ pub async fn log_in(server: &Server, stream: TcpStream) -> Option<(Socket, Sessi
                 server.cancels.lock().get(&(request.pid, request.secret_key.to_bytes()))?.notify_waiters();
                 return None;
             }
+            PgWireFrontendMessage::Startup(_) if !peer.is_private && !socket.is_secure() => {
+                Err(fatal("28000", TLS_REQUIRED.into()))
+            }
+            PgWireFrontendMessage::Startup(_) if !peer.is_seated => Err(fatal("53300", NO_SEAT.into())),
             PgWireFrontendMessage::Startup(startup) => {
                 is_redshift_driver = startup.parameters.contains_key("client_protocol_version");
                 open_session(server, &startup.parameters).map(|opened| session = Some(opened))
@@ -128,9 +133,6 @@ pub async fn log_in(server: &Server, stream: TcpStream) -> Option<(Socket, Sessi
 
 /// Drivers send many keys of their own. Only `options`, such as `-c dialect=hive`, and the encoding are binding.
 fn open_session(server: &Server, keys: &std::collections::BTreeMap<String, String>) -> PgWireResult<Session> {
-    if server.cancels.lock().len() >= server.app.config.limits.connections {
-        return Err(fatal("53300", "all of [limits] connections are in use".into()));
-    }
     if let Some(database) = keys.get("database").filter(|database| *database != DATABASE) {
         return Err(fatal("3D000", format!("database {database:?} does not exist; connect to {DATABASE}")));
     }

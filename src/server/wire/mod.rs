@@ -13,39 +13,35 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
+use tokio::net::TcpStream;
 use tokio::sync::Notify;
-use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
 
 use self::login::Credentials;
 use super::App;
+use super::listener::Peer;
 
 type Socket =
     tokio_util::codec::Framed<pgwire::tokio::server::MaybeTls, pgwire::tokio::server::PgWireMessageServerCodec<()>>;
 
 /// What all connections share.
-struct Server {
+pub struct Server {
     app: Arc<App>,
     credentials: Arc<Credentials>,
+    tls: Option<TlsAcceptor>,
     /// Each open connection's signal to stop its statement, by the key that a cancel request must give.
     cancels: Mutex<HashMap<(i32, bytes::Bytes), Arc<Notify>>>,
+    stopping: CancellationToken,
 }
 
-/// Serves until it is dropped, which ends every connection and rolls back its transaction.
-pub async fn serve(app: Arc<App>, listener: TcpListener) {
-    let server =
-        Arc::new(Server { credentials: Arc::new(Credentials::of(&app.token)), app, cancels: Mutex::default() });
-    let mut connections = JoinSet::new();
-    loop {
-        tokio::select! {
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => drop(connections.spawn(connection::serve(server.clone(), stream))),
-                Err(error) => {
-                    tracing::warn!("cannot accept a connection: {error}");
-                    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-                }
-            },
-            Some(_) = connections.join_next() => {}
-        }
+impl Server {
+    pub fn new(app: Arc<App>, tls: Option<TlsAcceptor>, stopping: CancellationToken) -> Self {
+        Self { credentials: Arc::new(Credentials::of(&app.token)), app, tls, cancels: Mutex::default(), stopping }
+    }
+
+    /// When the daemon stops, the connection ends at once, and its transaction is rolled back.
+    pub async fn converse(self: Arc<Self>, stream: TcpStream, peer: Peer) {
+        self.stopping.run_until_cancelled(connection::serve(self.clone(), stream, peer)).await;
     }
 }

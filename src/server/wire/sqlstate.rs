@@ -28,7 +28,7 @@ fn code(error: &Error) -> &'static str {
         Error::Aborted => "25P02",
         Error::Limit(_) => "54000",
         Error::Denied(_) => "42501",
-        Error::Cancelled | Error::TimedOut(_) => "57014",
+        Error::Cancelled | Error::TimedOut { .. } => "57014",
         Error::Damaged(_) => "XX001",
         Error::InUse(_) | Error::Unavailable(_) => "53000",
         Error::Io { .. } => "58030",

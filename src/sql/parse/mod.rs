@@ -14,7 +14,7 @@ mod unload;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
-use super::tokens::{Node, nodes_of, tokenize};
+use super::tokens::{NESTING_MAX, Node, nodes_of, tokenize, tokenize_whole};
 use super::{Dialect, ObjectName, PartitionSpec, Query, Source, Statement, ast};
 use crate::error::{Result, invalid, unsupported};
 use crate::types::{Column, ColumnType};
@@ -32,12 +32,13 @@ pub fn no_parameters(number: usize) -> Result<String> {
 pub fn parse(
     source: Source<'_>,
     dialect: Dialect,
+    depth_max: u32,
     parameter: &mut dyn FnMut(usize) -> Result<String>,
 ) -> Result<Statement> {
     if let Some(statement) = session::hive_set(source.text, dialect) {
         return Ok(statement);
     }
-    let (mut nodes, end) = tokenize(source, dialect)?;
+    let (mut nodes, end) = tokenize(source, dialect, depth_max)?;
     if source.text.contains('$') {
         bind(&mut nodes, parameter)?;
     }
@@ -60,20 +61,20 @@ fn bind(nodes: &mut [Node], parameter: &mut dyn FnMut(usize) -> Result<String>) 
 
 /// A stored query, whose tokens are spelled as the `redshift` dialect spells them but mean what `dialect` says.
 pub fn parse_query(text: &str, dialect: Dialect) -> Result<Query> {
-    let (nodes, end) = tokenize(Source::whole(text), Dialect::Redshift)?;
+    let (nodes, end) = tokenize_whole(text)?;
     Query::parse(&nodes, end, dialect)
 }
 
 /// The expressions of a list, each spelled as [`parse_query`] reads it.
 pub fn split_list(text: &str, dialect: Dialect) -> Result<Vec<String>> {
-    let (nodes, end) = tokenize(Source::whole(text), dialect)?;
+    let (nodes, end) = tokenize(Source::whole(text), dialect, NESTING_MAX)?;
     let item =
         |nodes: &[Node]| super::query::parse_expression(nodes, end, dialect).map(|_| super::tokens::text_of(nodes));
     nodes.split(|node| *node.token() == Token::Comma).map(item).collect()
 }
 
 pub fn parse_name(text: &str) -> Result<super::ObjectName> {
-    let (nodes, end) = tokenize(Source::whole(text), Dialect::Redshift)?;
+    let (nodes, end) = tokenize_whole(text)?;
     let mut cursor = Cursor::new(&nodes, end, Dialect::Redshift);
     let name = cursor.object_name()?;
     if cursor.is_done() { Ok(name) } else { Err(cursor.expected("the end of the name")) }
@@ -81,14 +82,14 @@ pub fn parse_name(text: &str) -> Result<super::ObjectName> {
 
 /// Columns as CREATE TABLE lists them.
 pub fn parse_columns(text: &str) -> Result<Vec<Column>> {
-    let (nodes, end) = tokenize(Source::whole(text), Dialect::Redshift)?;
+    let (nodes, end) = tokenize_whole(text)?;
     Cursor::new(&nodes, end, Dialect::Redshift)
         .separated(|item| Ok(Column::new(item.identifier()?, types::column_type(item)?)))
 }
 
 /// The column type that a CAST names, if it is one.
 pub fn column_type_of(data_type: &ast::DataType, dialect: Dialect) -> Option<ColumnType> {
-    let (nodes, end) = tokenize(Source::whole(&data_type.to_string()), Dialect::Redshift).ok()?;
+    let (nodes, end) = tokenize_whole(&data_type.to_string()).ok()?;
     let mut cursor = Cursor::new(&nodes, end, dialect);
     types::column_type(&mut cursor).ok().filter(|_| cursor.is_done())
 }

@@ -3,13 +3,13 @@
 use super::load::{flat_options, skip_credentials, switch};
 use crate::error::{Error, Result, unsupported};
 use crate::sql::cursor::Cursor;
-use crate::sql::tokens::{Node, tokenize};
+use crate::sql::tokens::{NESTING_MAX, Node, tokenize};
 use crate::sql::{Compression, Query, Source, Statement, Unload, UnloadFormat};
 use crate::types::TextLayout;
 
 pub fn unload(cursor: &mut Cursor<'_>) -> Result<Statement> {
     let text = cursor.group()?.string()?;
-    let query = tokenize(Source::whole(text.trim_end().trim_end_matches(';')), cursor.dialect)
+    let query = tokenize(Source::whole(text.trim_end().trim_end_matches(';')), cursor.dialect, NESTING_MAX)
         .and_then(|(nodes, end)| Query::parse(&nodes, end, cursor.dialect))
         .map_err(|error| {
             if let Error::Syntax { .. } = error { Error::Invalid(format!("in UNLOAD's query: {error}")) } else { error }

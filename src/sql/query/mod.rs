@@ -9,6 +9,7 @@ mod functions;
 mod lift;
 mod names;
 mod patterns;
+mod plain;
 mod respell;
 mod rewrite;
 mod subqueries;
@@ -22,6 +23,7 @@ use datafusion::sql::sqlparser::tokenizer::Location;
 
 pub use self::clauses::{Clauses, Sample, SampleSize, TableSample, Top};
 pub use self::names::display_name;
+pub use self::plain::{Groups, Pick, Plain, Work};
 use super::tokens::{Node, parse_all};
 use super::{Dialect, ast};
 use crate::error::Result;

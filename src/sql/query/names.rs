@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use itertools::Itertools;
+
 use crate::sql::Dialect;
 use crate::sql::ast::*;
 
@@ -54,7 +56,28 @@ pub fn name_columns(select: &mut Select, dialect: Dialect) {
     }
 }
 
-fn is_bare_function(expr: &Expr) -> bool {
+/// DataFusion finds `t.*` only if `t` is spelled just as in the FROM, with its schema or without.
+pub fn spell_wildcards_as_their_tables(select: &mut Select) {
+    let relations =
+        select.from.iter().flat_map(|from| from.joins.iter().map(|join| &join.relation).chain([&from.relation]));
+    let tables = relations.filter_map(|relation| match relation {
+        TableFactor::Table { name, alias: None, .. } => Some(name),
+        _ => None,
+    });
+    for item in &mut select.projection {
+        if let SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(qualifier), _) = item {
+            let agrees = |table: &&ObjectName| {
+                let text = |part: &ObjectNamePart| part.as_ident().map(|name| name.value.clone());
+                table.0.iter().rev().zip(qualifier.0.iter().rev()).all(|(a, b)| text(a) == text(b))
+            };
+            if let Ok(table) = tables.clone().filter(agrees).exactly_one() {
+                *qualifier = table.clone();
+            }
+        }
+    }
+}
+
+pub fn is_bare_function(expr: &Expr) -> bool {
     matches!(expr, Expr::Identifier(name) if super::functions::bare_function(name).is_some())
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::names::{function_name, name_columns};
+use super::names::{function_name, name_columns, spell_wildcards_as_their_tables};
 use super::patterns::{similar_to, undouble_backslashes};
 use super::{LATERAL_MARK, functions, subqueries};
 use crate::error::{Error, Result, unsupported};
@@ -50,6 +50,7 @@ impl VisitorMut for Rewriter {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         name_columns(select, self.dialect);
+        spell_wildcards_as_their_tables(select);
         flow(
             refuse_any([
                 (

@@ -58,36 +58,36 @@ pub fn write<F: Float>(values: &[F], raw: bool, out: &mut Writer) {
     }
 }
 
-pub fn read<F: Float>(input: &mut Reader<'_>, count: usize, rows: Rows<'_>) -> Decoded<Vec<F>> {
+pub fn append<F: Float>(input: &mut Reader<'_>, count: usize, rows: Rows<'_>, out: &mut Vec<F>) -> Decoded<()> {
     let exponents = match input.byte()? {
-        BITS => return Ok(Integers::read(input, count)?.decode(rows)?.into_iter().map(F::from_bits).collect()),
+        BITS => return Integers::read(input, count)?.append(rows, out, F::from_bits),
         ALP => Exponents { e: input.byte()?, f: input.byte()? },
         _ => return Err(Malformed),
     };
     if exponents.e.max(exponents.f) > F::MAX_EXPONENT {
         return Err(Malformed);
     }
-    let digits = Integers::read(input, count)?.decode(rows)?;
-    let mut values: Vec<F> =
-        digits.into_iter().map(|digits| alp::decode_single(F::narrow(digits), exponents)).collect();
+    let start = out.len();
+    Integers::read(input, count)?.append(rows, out, |digits| alp::decode_single(F::narrow(digits), exponents))?;
     let exception_count = input.count()?.min(count);
-    if exception_count > 0 {
-        let positions = Integers::read(input, exception_count)?.decode(Rows::All)?;
-        let exceptions = Integers::read(input, exception_count)?;
-        match rows {
-            Rows::All => {
-                for (position, bits) in positions.into_iter().zip(exceptions.decode(Rows::All)?) {
-                    *values.get_mut(position as usize).ok_or(Malformed)? = F::from_bits(bits);
-                }
+    if exception_count == 0 {
+        return Ok(());
+    }
+    let positions = Integers::read(input, exception_count)?.decode(Rows::All)?;
+    let (exceptions, values) = (Integers::read(input, exception_count)?, &mut out[start..]);
+    match rows {
+        Rows::All => {
+            for (position, bits) in positions.into_iter().zip(exceptions.decode(Rows::All)?) {
+                *values.get_mut(position as usize).ok_or(Malformed)? = F::from_bits(bits);
             }
-            Rows::At(wanted) => {
-                for (value, &row) in values.iter_mut().zip(wanted) {
-                    if let Ok(at) = positions.binary_search(&row.into()) {
-                        *value = F::from_bits(exceptions.get(at)?);
-                    }
+        }
+        Rows::At(wanted) => {
+            for (value, &row) in values.iter_mut().zip(wanted) {
+                if let Ok(at) = positions.binary_search(&row.into()) {
+                    *value = F::from_bits(exceptions.get(at)?);
                 }
             }
         }
     }
-    Ok(values)
+    Ok(())
 }

@@ -6,6 +6,7 @@ use rustc_hash::FxBuildHasher;
 use super::bytes::{Reader, Writer, from_low_bytes};
 use super::packed::{Frame, Packed};
 use super::{Decoded, Malformed, Rows};
+use crate::types::vectorized;
 
 const PLAIN: u8 = 0;
 const CONSTANT: u8 = 1;
@@ -23,7 +24,11 @@ pub fn write_plain(values: &[i64], width_bytes: usize, out: &mut Writer) {
 }
 
 pub fn write(values: &[i64], out: &mut Writer) {
-    let runs = 1 + values.windows(2).filter(|pair| pair[0] != pair[1]).count();
+    let later = values.get(1..).unwrap_or_default();
+    let runs = 1 + vectorized(
+        #[inline(always)]
+        || values.iter().zip(later).filter(|(a, b)| a != b).count(),
+    );
     if runs == 1 {
         out.byte(CONSTANT);
         return out.low_bytes(values.first().map_or(0, |&value| value as u64), 8);
@@ -101,13 +106,29 @@ impl<'a> Integers<'a> {
     }
 
     pub fn decode(&self, rows: Rows<'_>) -> Decoded<Vec<i64>> {
-        let rows_per_fetch = if matches!(self.encoding, Encoding::Runs { .. }) { 128 } else { 16 };
-        match rows.sparse(self.count, rows_per_fetch) {
-            Some(positions) => positions.iter().map(|&row| self.get(row as usize)).collect(),
-            None => Ok(rows.pick(self.all()?)),
-        }
+        let mut values = Vec::new();
+        self.append(rows, &mut values, |value| value).map(|()| values)
     }
 
+    pub fn append<T: Copy>(&self, rows: Rows<'_>, out: &mut Vec<T>, convert: impl Fn(i64) -> T + Copy) -> Decoded<()> {
+        let rows_per_fetch = if matches!(self.encoding, Encoding::Runs { .. }) { 128 } else { 16 };
+        match rows {
+            Rows::All => self.append_all(out, convert)?,
+            Rows::At(positions) if positions.len() * rows_per_fetch <= self.count => {
+                out.reserve(positions.len());
+                for &row in positions {
+                    out.push(convert(self.get(row as usize)?));
+                }
+            }
+            Rows::At(positions) => {
+                let all = self.decode(Rows::All)?;
+                out.extend(positions.iter().map(|&row| convert(all[row as usize])));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
     pub fn get(&self, row: usize) -> Decoded<i64> {
         let within = |at: usize, count: usize| if at < count { Ok(at) } else { Err(Malformed) };
         let row = within(row, self.count)?;
@@ -130,33 +151,48 @@ impl<'a> Integers<'a> {
         })
     }
 
-    fn all(&self) -> Decoded<Vec<i64>> {
-        fn widened<const N: usize, T: Into<i64>>(bytes: &[u8], read: fn([u8; N]) -> T) -> Vec<i64> {
-            bytes.as_chunks().0.iter().map(|&value| read(value).into()).collect()
+    fn append_all<T: Copy>(&self, out: &mut Vec<T>, convert: impl Fn(i64) -> T + Copy) -> Decoded<()> {
+        fn widened<const N: usize, W: Into<i64>>(
+            bytes: &[u8],
+            read: impl Fn([u8; N]) -> W,
+        ) -> impl Iterator<Item = i64> {
+            bytes.as_chunks().0.iter().map(move |&value| read(value).into())
         }
-        Ok(match &self.encoding {
-            Encoding::Plain { width_bytes: 1, bytes } => widened(bytes, i8::from_le_bytes),
-            Encoding::Plain { width_bytes: 2, bytes } => widened(bytes, i16::from_le_bytes),
-            Encoding::Plain { width_bytes: 4, bytes } => widened(bytes, i32::from_le_bytes),
-            Encoding::Plain { bytes, .. } => widened(bytes, i64::from_le_bytes),
-            Encoding::Constant(value) => vec![*value; self.count],
-            Encoding::Packed(packed) => packed.all(),
+        let start = out.len();
+        match &self.encoding {
+            Encoding::Plain { width_bytes: 1, bytes } => out.extend(widened(bytes, i8::from_le_bytes).map(convert)),
+            Encoding::Plain { width_bytes: 2, bytes } => out.extend(widened(bytes, i16::from_le_bytes).map(convert)),
+            Encoding::Plain { width_bytes: 4, bytes } => out.extend(widened(bytes, i32::from_le_bytes).map(convert)),
+            Encoding::Plain { bytes, .. } => out.extend(widened(bytes, i64::from_le_bytes).map(convert)),
+            Encoding::Constant(value) => out.resize(start + self.count, convert(*value)),
+            Encoding::Packed(packed) => packed.append_all(out, convert),
             Encoding::Runs { ends, values, .. } => {
-                let mut all = Vec::with_capacity(self.count);
+                out.reserve(self.count);
                 for (end, value) in ends.all().into_iter().zip(values.all()) {
-                    all.resize((end as usize).min(self.count), value);
+                    out.resize(start + (end as usize).min(self.count), convert(value));
                 }
-                Some(all).filter(|all| all.len() == self.count).ok_or(Malformed)?
             }
-            Encoding::Dictionary { values, codes, .. } => look_up(&values.all(), &codes.all())?,
-        })
+            Encoding::Dictionary { values, codes, .. } => {
+                let (mut entries, mut narrow) = (Vec::new(), Vec::new());
+                values.append_all(&mut entries, convert);
+                codes.append_all(&mut narrow, |code| code as u32);
+                look_up(&entries, &narrow, out)?;
+            }
+        }
+        if out.len() == start + self.count { Ok(()) } else { Err(Malformed) }
     }
 }
 
-/// The dictionary's entry for each code.
-pub fn look_up<T: Copy>(entries: &[T], codes: &[i64]) -> Decoded<Vec<T>> {
-    if codes.iter().fold(false, |beyond, &code| beyond | (code as usize >= entries.len())) {
+/// Appends the dictionary's entry for each code.
+pub fn look_up<T: Copy>(entries: &[T], codes: &[u32], out: &mut Vec<T>) -> Decoded<()> {
+    if vectorized(
+        #[inline(always)]
+        || codes.iter().copied().max(),
+    )
+    .is_some_and(|code| code as usize >= entries.len())
+    {
         return Err(Malformed);
     }
-    Ok(codes.iter().map(|&code| entries[code as usize]).collect())
+    out.extend(codes.iter().map(|&code| entries[code as usize]));
+    Ok(())
 }

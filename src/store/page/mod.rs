@@ -1,19 +1,18 @@
 //! One column of up to [`PAGE_ROWS`] rows as bytes. Every encoding can decode a single row without the others.
 
 mod bytes;
+mod decoder;
 mod floats;
 mod integers;
 mod packed;
 mod texts;
 
-use std::sync::Arc;
-
 use arrow::array::*;
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::*;
 
-use self::bytes::{Reader, Writer};
-use self::integers::Integers;
+use self::bytes::Writer;
+pub use self::decoder::{Decoder, decode, prefetch_rows};
 use crate::error::{Error, Result};
 use crate::types;
 
@@ -38,21 +37,6 @@ impl Rows<'_> {
             Self::At(positions) => positions.len(),
         }
     }
-
-    /// The positions, if they are few enough that fetching each beats decoding the page.
-    fn sparse(&self, page_rows: usize, rows_per_fetch: usize) -> Option<&[u32]> {
-        match self {
-            Self::At(positions) if positions.len() * rows_per_fetch <= page_rows => Some(positions),
-            _ => None,
-        }
-    }
-
-    fn pick<T: Copy>(self, all: Vec<T>) -> Vec<T> {
-        match self {
-            Self::All => all,
-            Self::At(positions) => positions.iter().map(|&at| all[at as usize]).collect(),
-        }
-    }
 }
 
 /// Bytes that no encoder wrote.
@@ -67,16 +51,25 @@ impl From<arrow::error::ArrowError> for Malformed {
 
 type Decoded<T> = Result<T, Malformed>;
 
+/// How hard to try for a small page.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Every value at its full width.
+    Raw,
+    /// Text is not compressed, unless by a dictionary.
+    Quick,
+    Full,
+}
+
 /// Encodes the successive pages of one column.
 pub struct Encoder {
-    raw: bool,
+    effort: Effort,
     symbols: texts::SymbolCache,
 }
 
 impl Encoder {
-    /// A `raw` column keeps every value at its full width.
-    pub fn new(raw: bool) -> Self {
-        Self { raw, symbols: texts::SymbolCache::default() }
+    pub fn new(effort: Effort) -> Self {
+        Self { effort, symbols: texts::SymbolCache::default() }
     }
 
     pub fn encode(&mut self, array: &dyn Array) -> Result<Vec<u8>> {
@@ -99,12 +92,13 @@ impl Encoder {
             }
         }
         match array.data_type() {
-            DataType::Utf8View => texts::write(array.as_string_view(), self.raw, &mut self.symbols, out)?,
-            DataType::Float32 => floats::write(&filled(values::<Float32Type>(array), nulls), self.raw, out),
-            DataType::Float64 => floats::write(&filled(values::<Float64Type>(array), nulls), self.raw, out),
+            DataType::Utf8View => texts::write(array.as_string_view(), self.effort, &mut self.symbols, out)?,
+            DataType::Float32 => floats::write(&filled(values::<Float32Type>(array), nulls), self.is_raw(), out),
+            DataType::Float64 => floats::write(&filled(values::<Float64Type>(array), nulls), self.is_raw(), out),
             DataType::Decimal128(precision, _) => {
                 let wide = filled(values::<Decimal128Type>(array), nulls);
-                let narrow = (*precision <= 18 || !self.raw) && wide.iter().all(|&value| value as i64 as i128 == value);
+                let narrow =
+                    (*precision <= 18 || !self.is_raw()) && wide.iter().all(|&value| value as i64 as i128 == value);
                 out.byte(narrow.into());
                 self.write_integers(&wide.iter().map(|&value| value as i64).collect::<Vec<_>>(), 8, out);
                 if !narrow {
@@ -125,8 +119,12 @@ impl Encoder {
         Ok(())
     }
 
+    fn is_raw(&self) -> bool {
+        self.effort == Effort::Raw
+    }
+
     fn write_integers(&self, values: &[i64], width_bytes: usize, out: &mut Writer) {
-        if self.raw { integers::write_plain(values, width_bytes, out) } else { integers::write(values, out) }
+        if self.is_raw() { integers::write_plain(values, width_bytes, out) } else { integers::write(values, out) }
     }
 
     fn write_items(&mut self, offsets: &[i32], items: &dyn Array, out: &mut Writer) -> Result<()> {
@@ -150,100 +148,6 @@ fn filled<T: Copy>(mut values: Vec<T>, nulls: Option<&NullBuffer>) -> Vec<T> {
         }
     }
     values
-}
-
-/// Decodes the wanted rows of a page of `page_rows` rows. `page` must be aligned to 8 bytes.
-pub fn decode(page: &Buffer, data_type: &DataType, page_rows: usize, rows: Rows<'_>) -> Decoded<ArrayRef> {
-    read(&mut Reader::new(page), data_type, page_rows, rows)
-}
-
-fn read(input: &mut Reader<'_>, data_type: &DataType, count: usize, rows: Rows<'_>) -> Decoded<ArrayRef> {
-    let nulls = match (input.byte()?, rows) {
-        (NO_NULLS, _) => None,
-        (ALL_NULL, _) => return Ok(new_null_array(data_type, rows.count(count))),
-        (SOME_NULLS, Rows::All) => Some(BooleanBuffer::new(input.buffer(count.div_ceil(8))?, 0, count).into()),
-        (SOME_NULLS, Rows::At(positions)) => {
-            let bits = input.bytes(count.div_ceil(8))?;
-            Some(positions.iter().map(|&at| arrow::util::bit_util::get_bit(bits, at as usize)).collect())
-        }
-        _ => return Err(Malformed),
-    };
-    let mut integers = || Integers::read(input, count)?.decode(rows);
-    Ok(match data_type {
-        DataType::Boolean => Arc::new(BooleanArray::new(integers()?.into_iter().map(|bit| bit != 0).collect(), nulls)),
-        DataType::Int8 => narrowed::<Int8Type>(&integers()?, |value| value as i8, nulls),
-        DataType::Int16 => narrowed::<Int16Type>(&integers()?, |value| value as i16, nulls),
-        DataType::Int32 => narrowed::<Int32Type>(&integers()?, |value| value as i32, nulls),
-        DataType::Date32 => narrowed::<Date32Type>(&integers()?, |value| value as i32, nulls),
-        DataType::Int64 => primitive::<Int64Type>(integers()?, nulls, data_type),
-        DataType::Time64(_) => primitive::<Time64MicrosecondType>(integers()?, nulls, data_type),
-        DataType::Timestamp(..) => primitive::<TimestampMicrosecondType>(integers()?, nulls, data_type),
-        DataType::Float32 => primitive::<Float32Type>(floats::read(input, count, rows)?, nulls, data_type),
-        DataType::Float64 => primitive::<Float64Type>(floats::read(input, count, rows)?, nulls, data_type),
-        DataType::Decimal128(..) => primitive::<Decimal128Type>(read_decimals(input, count, rows)?, nulls, data_type),
-        DataType::Utf8View => Arc::new(texts::read(input, count, rows, nulls)?),
-        DataType::Struct(fields) => {
-            let members = fields.iter().map(|field| read(input, field.data_type(), count, rows));
-            Arc::new(StructArray::try_new(fields.clone(), members.collect::<Decoded<_>>()?, nulls)?)
-        }
-        DataType::List(field) => {
-            let (offsets, items) = read_items(input, field.data_type(), count, rows)?;
-            Arc::new(ListArray::try_new(field.clone(), offsets, items, nulls)?)
-        }
-        DataType::Map(field, _) => {
-            let (offsets, entries) = read_items(input, field.data_type(), count, rows)?;
-            Arc::new(MapArray::try_new(field.clone(), offsets, entries.as_struct().clone(), nulls, false)?)
-        }
-        _ => return Err(Malformed),
-    })
-}
-
-fn primitive<T: ArrowPrimitiveType>(values: Vec<T::Native>, nulls: Option<NullBuffer>, exact: &DataType) -> ArrayRef {
-    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(exact.clone()))
-}
-
-fn narrowed<T: ArrowPrimitiveType>(
-    wide: &[i64],
-    narrow: impl Fn(i64) -> T::Native,
-    nulls: Option<NullBuffer>,
-) -> ArrayRef {
-    primitive::<T>(wide.iter().map(|&value| narrow(value)).collect(), nulls, &T::DATA_TYPE)
-}
-
-fn read_decimals(input: &mut Reader<'_>, count: usize, rows: Rows<'_>) -> Decoded<Vec<i128>> {
-    let narrow = input.byte()? == 1;
-    let low = Integers::read(input, count)?.decode(rows)?;
-    if narrow {
-        return Ok(low.iter().map(|&value| value.into()).collect());
-    }
-    let high = Integers::read(input, count)?.decode(rows)?;
-    Ok(low.into_iter().zip(high).map(|(low, high)| (i128::from(high) << 64) | i128::from(low as u64)).collect())
-}
-
-fn read_items(
-    input: &mut Reader<'_>,
-    item_type: &DataType,
-    count: usize,
-    rows: Rows<'_>,
-) -> Decoded<(OffsetBuffer<i32>, ArrayRef)> {
-    let mut spans = Vec::with_capacity(count);
-    let mut total = 0_u32;
-    for length in Integers::read(input, count)?.decode(Rows::All)? {
-        let end = i32::try_from(i64::from(total).saturating_add(length)).ok().filter(|_| length >= 0);
-        let end = end.ok_or(Malformed)? as u32;
-        spans.push((total, end));
-        total = end;
-    }
-    let spans = rows.pick(spans);
-    let offsets = OffsetBuffer::from_lengths(spans.iter().map(|(start, end)| (end - start) as usize));
-    let items = match rows {
-        Rows::All => read(input, item_type, total as usize, Rows::All)?,
-        Rows::At(_) => {
-            let wanted: Vec<u32> = spans.into_iter().flat_map(|(start, end)| start..end).collect();
-            read(input, item_type, total as usize, Rows::At(&wanted))?
-        }
-    };
-    Ok((offsets, items))
 }
 
 #[cfg(test)]

@@ -5,8 +5,9 @@ use fastlanes::BitPacking;
 
 use super::bytes::{Reader, Writer, from_low_bytes};
 use super::{Decoded, Malformed};
+use crate::types::{extremes, vectorized};
 
-const BLOCK: usize = 1024;
+pub const BLOCK: usize = 1024;
 
 /// The parameters that pack a list of values most tightly.
 pub struct Frame {
@@ -19,7 +20,7 @@ impl Frame {
     pub fn of(values: &[i64]) -> Self {
         let (mut bases, mut spread, mut step) = (Vec::new(), 0, 0);
         for block in values.chunks(BLOCK) {
-            let (low, high) = block.iter().fold((i64::MAX, i64::MIN), |(low, high), &v| (low.min(v), high.max(v)));
+            let (low, high) = extremes(block);
             bases.push(low);
             spread = spread.max(high.abs_diff(low));
             for value in block {
@@ -103,6 +104,7 @@ impl<'a> Packed<'a> {
         &self.blocks[block * words..][..words]
     }
 
+    #[inline]
     pub fn get(&self, row: usize) -> i64 {
         let (block, at, tail_width) = (row / BLOCK, row % BLOCK, self.width_bits.div_ceil(8));
         let steps = match self.width_bits {
@@ -119,27 +121,36 @@ impl<'a> Packed<'a> {
     }
 
     pub fn all(&self) -> Vec<i64> {
-        let mut values = Vec::with_capacity(self.count);
-        match self.width_bits {
-            0 => {}
-            1..=32 => self.unpack::<u32>(&mut values),
-            _ => self.unpack::<u64>(&mut values),
-        }
-        values.extend((values.len()..self.count).map(|row| self.get(row)));
+        let mut values = Vec::new();
+        self.append_all(&mut values, |value| value);
         values
     }
 
-    fn unpack<T: BitPacking + Pod + Into<u64>>(&self, values: &mut Vec<i64>) {
-        let mut steps = [T::zeroed(); BLOCK];
+    pub fn append_all<T>(&self, out: &mut Vec<T>, convert: impl Fn(i64) -> T + Copy) {
+        let start = out.len();
+        out.reserve(self.count);
+        match self.width_bits {
+            0 => {}
+            1..=32 => vectorized(
+                #[inline(always)]
+                || self.unpack::<u32, T>(out, convert),
+            ),
+            _ => self.unpack::<u64, T>(out, convert),
+        }
+        out.extend((out.len() - start..self.count).map(|row| convert(self.get(row))));
+    }
+
+    #[inline(always)]
+    fn unpack<Word: BitPacking + Pod + Into<u64>, T>(&self, out: &mut Vec<T>, convert: impl Fn(i64) -> T) {
+        let mut steps = [Word::zeroed(); BLOCK];
         for block in 0..self.count / BLOCK {
             // SAFETY: `block` returns exactly one packed block of this width, and the output is one block.
-            unsafe { T::unchecked_unpack(self.width_bits, bytemuck::cast_slice(self.block(block)), &mut steps) };
+            unsafe { Word::unchecked_unpack(self.width_bits, bytemuck::cast_slice(self.block(block)), &mut steps) };
             let base = i64::from_le_bytes(self.bases[block]);
+            let value = |distance: u64| convert(base.wrapping_add(distance as i64));
             match self.step {
-                1 => values.extend(steps.iter().map(|&steps| base.wrapping_add(steps.into() as i64))),
-                step => {
-                    values.extend(steps.iter().map(|&steps| base.wrapping_add(steps.into().wrapping_mul(step) as i64)))
-                }
+                1 => out.extend(steps.iter().map(|&steps| value(steps.into()))),
+                step => out.extend(steps.iter().map(|&steps| value(steps.into().wrapping_mul(step)))),
             }
         }
     }

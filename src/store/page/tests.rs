@@ -1,3 +1,4 @@
+use arrow::buffer::Buffer;
 use arrow::compute::take;
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt, SeedableRng};
@@ -45,7 +46,7 @@ fn random_column(rng: &mut Pcg64) -> ArrayRef {
 }
 
 fn encoded(array: &dyn Array, raw: bool) -> Buffer {
-    Buffer::from_slice_ref(Encoder::new(raw).encode(array).unwrap())
+    Buffer::from_slice_ref(Encoder::new(if raw { Effort::Raw } else { Effort::Full }).encode(array).unwrap())
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Text, as a dictionary or in sequence, compressed with FSST in small groups so that one row is cheap to reach.
 
-use arrow::array::{Array, StringViewArray, builder::make_view};
+use std::hash::BuildHasher;
+
+use arrow::array::{Array, MAX_INLINE_VIEW_LEN, StringViewArray, builder::make_view};
 use arrow::buffer::{Buffer, NullBuffer};
 use fsst::{Compressor, Decompressor, Symbol};
 use indexmap::IndexSet;
@@ -8,7 +10,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::bytes::{Reader, Writer};
 use super::integers::{self, Integers, look_up};
-use super::{Decoded, Malformed, Rows};
+use super::{Decoded, Effort, Malformed, Rows};
 use crate::error::{Error, Result};
 
 const SEQUENCE: u8 = 0;
@@ -25,30 +27,34 @@ const DECOMPRESSION_SLACK: usize = 128;
 #[derive(Default)]
 pub struct SymbolCache(Option<(Compressor, f64)>);
 
-pub fn write(array: &StringViewArray, raw: bool, symbols: &mut SymbolCache, out: &mut Writer) -> Result<()> {
-    let mut texts: Vec<&[u8]> = array.bytes_iter().collect();
-    if let Some(nulls) = array.nulls() {
-        texts.iter_mut().zip(nulls).filter(|(_, valid)| !valid).for_each(|(text, _)| *text = b"");
-    }
-    let symbols = Some(symbols).filter(|_| !raw);
-    if let Some((entries, codes)) = symbols.as_ref().and_then(|_| dictionary(&texts)) {
+pub fn write(array: &StringViewArray, effort: Effort, symbols: &mut SymbolCache, out: &mut Writer) -> Result<()> {
+    let symbols = Some(symbols).filter(|_| effort == Effort::Full);
+    if let Some((entries, codes)) = (effort != Effort::Raw).then(|| dictionary(array)).flatten() {
         out.byte(DICTIONARY);
         out.count(entries.len());
         integers::write(&codes, out);
         return write_sequence(&entries, symbols, out);
     }
     out.byte(SEQUENCE);
-    write_sequence(&texts, symbols, out)
+    write_sequence(&array.iter().map(|text| text.unwrap_or_default().as_bytes()).collect::<Vec<_>>(), symbols, out)
 }
 
 /// The distinct texts and each row's code, if most rows repeat an earlier one.
-fn dictionary<'a>(texts: &[&'a [u8]]) -> Option<(Vec<&'a [u8]>, Vec<i64>)> {
+fn dictionary(array: &StringViewArray) -> Option<(Vec<&[u8]>, Vec<i64>)> {
     const TRIAL_ROWS: usize = 1024;
-    let mut entries = IndexSet::with_hasher(FxBuildHasher);
-    let mut codes = Vec::with_capacity(texts.len());
-    for (row, &text) in texts.iter().enumerate() {
-        codes.push(entries.insert_full(text).0 as i64);
-        if entries.len() > texts.len() / 2 || row == TRIAL_ROWS && entries.len() > TRIAL_ROWS * 9 / 10 {
+    let (mut entries, mut codes) = (IndexSet::with_hasher(FxBuildHasher), Vec::with_capacity(array.len()));
+    // Equal views show equal texts, and a view is far quicker to look up.
+    let mut seen = vec![(u128::MAX, 0); array.len().min(TRIAL_ROWS).next_power_of_two()];
+    let slot_mask = seen.len() - 1;
+    for (row, &view) in array.views().iter().enumerate() {
+        let view = if array.is_valid(row) { view } else { 0 };
+        let (known, code) = &mut seen[FxBuildHasher.hash_one(view) as usize & slot_mask];
+        if *known != view {
+            let text = if view == 0 { "" } else { array.value(row) };
+            (*known, *code) = (view, entries.insert_full(text.as_bytes()).0 as i64);
+        }
+        codes.push(*code);
+        if entries.len() > array.len() / 2 || row == TRIAL_ROWS && entries.len() > TRIAL_ROWS * 9 / 10 {
             return None;
         }
     }
@@ -121,35 +127,94 @@ impl SymbolCache {
     }
 }
 
-pub fn read(
-    input: &mut Reader<'_>,
-    count: usize,
-    rows: Rows<'_>,
-    nulls: Option<NullBuffer>,
-) -> Decoded<StringViewArray> {
-    let (views, data) = match input.byte()? {
-        SEQUENCE => Sequence::read(input, count)?.decode(rows)?,
-        DICTIONARY => {
-            let entry_count = input.count()?.min(count);
-            let codes = Integers::read(input, count)?.decode(rows)?;
-            let entries = Sequence::read(input, entry_count)?;
-            if codes.len() * GROUP_ROWS <= entry_count {
-                entries.decode(Rows::At(&codes.iter().map(|&code| code as u32).collect::<Vec<_>>()))?
-            } else {
-                let (views, data) = entries.decode(Rows::All)?;
-                (look_up(&views, &codes)?, data)
+/// Texts from one page or many, on their way into an array.
+#[derive(Default)]
+pub struct Texts {
+    views: Vec<u128>,
+    /// Buffer 0 of the array: the texts that were fetched one by one.
+    fetched: Vec<u8>,
+    /// The buffers after it: the text of each page that was decoded whole.
+    pages: Vec<Buffer>,
+    /// Room to decompress a group in.
+    group: Vec<u8>,
+}
+
+impl Texts {
+    pub fn with_capacity(rows: usize) -> Self {
+        Self { views: Vec::with_capacity(rows), ..Self::default() }
+    }
+
+    pub fn append(&mut self, input: &mut Reader<'_>, count: usize, rows: Rows<'_>) -> Decoded<()> {
+        let mut codes = Vec::new();
+        let (sequence, rows) = match input.byte()? {
+            SEQUENCE => (Sequence::read(input, count)?, rows),
+            DICTIONARY => {
+                let entry_count = input.count()?.min(count);
+                Integers::read(input, count)?.append(rows, &mut codes, |code| code as u32)?;
+                (Sequence::read(input, entry_count)?, Rows::At(&codes))
+            }
+            _ => return Err(Malformed),
+        };
+        let rows_per_fetch = if sequence.symbols.is_empty() { 2 } else { GROUP_ROWS };
+        match rows {
+            Rows::At(positions) if positions.len() * rows_per_fetch <= sequence.count && self.has_room() => {
+                self.fetch(&sequence, positions)
+            }
+            Rows::At(positions) => {
+                let mut all = Vec::new();
+                sequence.decode(&mut self.pages, &mut all)?;
+                look_up(&all, positions, &mut self.views)
+            }
+            Rows::All => sequence.decode(&mut self.pages, &mut self.views),
+        }
+    }
+
+    /// A view's offset has 32 bits.
+    fn has_room(&self) -> bool {
+        self.fetched.len() <= PAGE_BYTES_MAX
+    }
+
+    fn fetch(&mut self, sequence: &Sequence<'_>, positions: &[u32]) -> Decoded<()> {
+        let symbols = sequence.symbol_table()?;
+        for &row in positions {
+            let (row, group) = (row as usize, row as usize / GROUP_ROWS);
+            let start = if group == 0 { 0 } else { sequence.group_ends.get(group - 1)? as usize };
+            let mut text = sequence.bytes.get(start..sequence.group_ends.get(group)? as usize).ok_or(Malformed)?;
+            if let Some(symbols) = &symbols {
+                text = symbols.expand(text, &mut self.group)?;
+            }
+            for earlier in group * GROUP_ROWS..row {
+                text.split_off(..sequence.lengths.get(earlier)? as usize).ok_or(Malformed)?;
+            }
+            let text = text.get(..sequence.lengths.get(row)? as usize).ok_or(Malformed)?;
+            simdutf8::basic::from_utf8(text).or(Err(Malformed))?;
+            self.views.push(make_view(text, 0, self.fetched.len().try_into().or(Err(Malformed))?));
+            if text.len() > MAX_INLINE_VIEW_LEN as usize {
+                self.fetched.extend_from_slice(text);
             }
         }
-        _ => return Err(Malformed),
-    };
-    // SAFETY: `views_of` made every view from valid UTF-8 in `data`, and there is one for each bit of `nulls`.
-    Ok(unsafe { StringViewArray::new_unchecked(views.into(), vec![data], nulls) })
+        Ok(())
+    }
+
+    pub fn append_nulls(&mut self, count: usize) {
+        self.views.resize(self.views.len() + count, 0);
+    }
+
+    pub fn finish(self, nulls: Option<NullBuffer>) -> StringViewArray {
+        // Arrow compares and groups faster where it sees that every text lies within its view.
+        let is_inline = self.fetched.is_empty() && self.pages.is_empty();
+        let buffers = (!is_inline).then(|| Buffer::from_vec(self.fetched)).into_iter().chain(self.pages);
+        // SAFETY: every view was made from valid UTF-8 in its buffer, and there is one for each bit of `nulls`.
+        unsafe { StringViewArray::new_unchecked(self.views.into(), buffers.collect::<Vec<_>>(), nulls) }
+    }
 }
 
 struct Sequence<'a> {
     count: usize,
     lengths: Integers<'a>,
-    symbols: Option<([Symbol; 255], [u8; 255])>,
+    /// Empty unless the text is compressed.
+    symbols: &'a [[u8; 8]],
+    symbol_widths: &'a [u8],
     group_ends: Integers<'a>,
     bytes: Buffer,
 }
@@ -158,58 +223,65 @@ impl<'a> Sequence<'a> {
     fn read(input: &mut Reader<'a>, count: usize) -> Decoded<Self> {
         let lengths = Integers::read(input, count)?;
         let symbol_count = usize::from(input.byte()?);
-        let mut symbols = None;
-        if symbol_count > 0 {
-            let (table, widths) = symbols.insert(([Symbol::ZERO; 255], [1; 255]));
-            let stored = input.bytes(symbol_count * 8)?.as_chunks().0;
-            table.iter_mut().zip(stored).for_each(|(symbol, bytes)| *symbol = Symbol::from_slice(bytes));
-            widths[..symbol_count].copy_from_slice(input.bytes(symbol_count)?);
-            if widths.iter().fold(false, |wide, &width| wide | (width > 8)) {
-                return Err(Malformed);
-            }
-        }
+        let (symbols, symbol_widths) = (input.bytes(symbol_count * 8)?.as_chunks().0, input.bytes(symbol_count)?);
         let group_ends = Integers::read(input, count.div_ceil(GROUP_ROWS))?;
         let byte_count = input.count()?;
-        Ok(Self { count, lengths, symbols, group_ends, bytes: input.buffer(byte_count)? })
+        Ok(Self { count, lengths, symbols, symbol_widths, group_ends, bytes: input.buffer(byte_count)? })
     }
 
-    fn decode(&self, rows: Rows<'_>) -> Decoded<(Vec<u128>, Buffer)> {
-        let Some(positions) = rows.sparse(self.count, GROUP_ROWS) else {
-            let lengths = self.lengths.decode(Rows::All)?;
-            let mut data = self.bytes.clone();
-            if self.symbols.is_some() {
-                let mut plain = Vec::new();
-                self.expand(&self.bytes, &mut plain)?;
-                // The bound on the expansion is generous, and a result may be held for long.
-                plain.shrink_to(plain.len() + DECOMPRESSION_SLACK);
-                data = Buffer::from_vec(plain);
-            }
-            return Ok((rows.pick(views_of(&data, &lengths)?), data));
-        };
-        let (mut data, mut lengths, mut plain) = (Vec::new(), Vec::with_capacity(positions.len()), Vec::new());
-        for &row in positions {
-            let (row, group) = (row as usize, row as usize / GROUP_ROWS);
-            let start = if group == 0 { 0 } else { self.group_ends.get(group - 1)? as usize };
-            let stored = self.bytes.get(start..self.group_ends.get(group)? as usize).ok_or(Malformed)?;
-            let mut group_text = self.expand(stored, &mut plain)?;
-            for earlier in group * GROUP_ROWS..row {
-                group_text.split_off(..self.lengths.get(earlier)? as usize).ok_or(Malformed)?;
-            }
-            let length = self.lengths.get(row)?;
-            data.extend_from_slice(group_text.get(..length as usize).ok_or(Malformed)?);
-            lengths.push(length);
+    fn symbol_table(&self) -> Decoded<Option<Box<SymbolTable>>> {
+        if self.symbols.is_empty() {
+            return Ok(None);
         }
-        Ok((views_of(&data, &lengths)?, Buffer::from_vec(data)))
+        if self.symbol_widths.iter().fold(false, |wide, &width| wide | (width > 8)) {
+            return Err(Malformed);
+        }
+        let mut table = Box::new(SymbolTable { symbols: [Symbol::ZERO; 255], widths: [1; 255] });
+        table.symbols.iter_mut().zip(self.symbols).for_each(|(symbol, bytes)| *symbol = Symbol::from_slice(bytes));
+        table.widths[..self.symbols.len()].copy_from_slice(self.symbol_widths);
+        Ok(Some(table))
     }
 
-    /// The plain bytes of whole groups, using `plain` for room if they are compressed.
-    fn expand<'b>(&self, stored: &'b [u8], plain: &'b mut Vec<u8>) -> Decoded<&'b [u8]> {
-        let Some((symbols, widths)) = &self.symbols else { return Ok(stored) };
+    /// Appends a view of every text, each checked to be UTF-8, and their buffer if any needs it.
+    fn decode(&self, buffers: &mut Vec<Buffer>, views: &mut Vec<u128>) -> Decoded<()> {
+        let mut data = self.bytes.clone();
+        if let Some(symbols) = self.symbol_table()? {
+            let mut plain = Vec::new();
+            symbols.expand(&self.bytes, &mut plain)?;
+            // The bound on the expansion is generous, and a result may be held for long.
+            plain.shrink_to(plain.len() + DECOMPRESSION_SLACK);
+            data = Buffer::from_vec(plain);
+        }
+        let text =
+            simdutf8::basic::from_utf8(&data).ok().filter(|text| text.len() <= PAGE_BYTES_MAX).ok_or(Malformed)?;
+        let (lengths, mut start) = (self.lengths.decode(Rows::All)?, 0_usize);
+        views.reserve(lengths.len());
+        for &length in &lengths {
+            let end = start.saturating_add(length as usize);
+            let bytes = text.get(start..end).ok_or(Malformed)?.as_bytes();
+            views.push(make_view(bytes, buffers.len() as u32 + 1, start as u32));
+            start = end;
+        }
+        if lengths.iter().any(|&length| length > MAX_INLINE_VIEW_LEN.into()) {
+            buffers.push(data);
+        }
+        Ok(())
+    }
+}
+
+struct SymbolTable {
+    symbols: [Symbol; 255],
+    widths: [u8; 255],
+}
+
+impl SymbolTable {
+    /// The plain bytes of whole groups, which are left in `plain`.
+    fn expand<'a>(&self, stored: &[u8], plain: &'a mut Vec<u8>) -> Decoded<&'a [u8]> {
         // The decompressor reads the byte after an escape without looking for the end.
         if stored.iter().rev().take_while(|&&code| code == fsst::ESCAPE_CODE).count() % 2 == 1 {
             return Err(Malformed);
         }
-        let decompressor = Decompressor::new(symbols, widths);
+        let decompressor = Decompressor::new(&self.symbols, &self.widths);
         plain.clear();
         plain.reserve(decompressor.max_decompression_capacity(stored) + DECOMPRESSION_SLACK);
         let length = decompressor.decompress_into(stored, plain.spare_capacity_mut());
@@ -217,17 +289,4 @@ impl<'a> Sequence<'a> {
         unsafe { plain.set_len(length) };
         Ok(plain)
     }
-}
-
-/// Views of consecutive texts in `data`, each checked to be UTF-8.
-fn views_of(data: &[u8], lengths: &[i64]) -> Decoded<Vec<u128>> {
-    let text = simdutf8::basic::from_utf8(data).or(Err(Malformed))?;
-    let mut views = Vec::with_capacity(lengths.len());
-    let mut start = 0_usize;
-    for &length in lengths {
-        let end = start.saturating_add(length as usize);
-        views.push(make_view(text.get(start..end).ok_or(Malformed)?.as_bytes(), 0, start as u32));
-        start = end;
-    }
-    Ok(views)
 }
