@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use std::sync::Arc;
+
 use criterion::{BenchmarkId, Criterion};
 use skewd::Dialect;
+use skewd::collector::{Local, Source};
 use skewd::engine::{Engine, EngineOptions, Session};
 use skewd::error::Result;
 use skewd::lab::{CASES, Plan, Scratch, Trial};
@@ -53,7 +56,8 @@ fn collect(criterion: &mut Criterion, runtime: &Runtime) -> Result<()> {
         if let Some(script) = script.take() {
             or_exit(runtime.block_on(Session::new(scratch.engine(), Dialect::Redshift, "bench").run(&script)));
         }
-        bencher.iter(|| skewd::collector::collect(scratch.engine()));
+        let local = Local(Arc::clone(scratch.engine()));
+        bencher.iter(|| or_exit(runtime.block_on(local.read())));
     });
     Ok(())
 }

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use itertools::Itertools;
 use serde::Deserialize;
 
+use crate::collector::SourceConfig;
 use crate::engine::{self, EngineOptions};
 use crate::error::{Error, Result, invalid};
 use crate::ingest::TextLimits;
@@ -21,6 +23,8 @@ pub struct Config {
     pub collector: CollectorConfig,
     pub bench: BenchConfig,
     pub limits: Limits,
+    #[serde(rename = "source")]
+    pub sources: Vec<SourceConfig>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -90,6 +94,7 @@ impl Default for Config {
             collector: CollectorConfig::default(),
             bench: BenchConfig::default(),
             limits: Limits::default(),
+            sources: Vec::new(),
         }
     }
 }
@@ -204,12 +209,22 @@ impl Config {
             return Ok(Self::default());
         };
         let text = crate::ingest::read_text(path)?;
-        let mut config: Self =
-            toml::from_str(&text).map_err(|error| Error::file(path, error.to_string().trim_end()))?;
+        let mut config: Self = toml::from_str(&text).map_err(|mut error: toml::de::Error| {
+            // The line is not quoted, because it could hold a password.
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            error.set_input(None);
+            Error::file(
+                path,
+                format!("line {}: {}", before.split('\n').count(), error.to_string().trim_end().replace('\n', " ")),
+            )
+        })?;
         config.check().map_err(|problem| Error::file(path, problem))?;
         let ServerConfig { file_roots, tls_cert, tls_key, .. } = &mut config.server;
         let named = [tls_cert, tls_key].into_iter().filter(|file| !file.as_os_str().is_empty());
-        for relative in file_roots.iter_mut().chain(named).chain([&mut config.data_dir]) {
+        let of_sources =
+            config.sources.iter_mut().flat_map(|source| source.password_file.iter_mut().chain(&mut source.ca_file));
+        let roots = file_roots.iter_mut().filter(|root| !root.starts_with("s3:"));
+        for relative in roots.chain(named).chain(of_sources).chain([&mut config.data_dir]) {
             *relative = path.parent().unwrap_or(path).join(&relative);
         }
         Ok(config)
@@ -224,6 +239,10 @@ impl Config {
         if self.server.tls_cert.as_os_str().is_empty() != self.server.tls_key.as_os_str().is_empty() {
             invalid!("[server] tls_cert and tls_key go together");
         }
+        if let Some(name) = self.sources.iter().map(|source| &source.name).duplicates().next() {
+            invalid!("two of the [[source]] are named {name}");
+        }
+        self.sources.iter().try_for_each(SourceConfig::check)?;
         self.limits.check()
     }
 
@@ -235,6 +254,11 @@ impl Config {
             file_roots: self.server.file_roots.clone(),
             limits: self.limits.of_statements(),
         })
+    }
+
+    pub fn source(&self, name: &str) -> Result<&SourceConfig> {
+        let missing = || Error::Invalid(format!("the configuration has no [[source]] named {name}"));
+        self.sources.iter().find(|source| source.name == name).ok_or_else(missing)
     }
 
     /// What the daemon times in the background.

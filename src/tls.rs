@@ -1,12 +1,13 @@
 //! Certificates and keys, from PEM files.
 
+use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
 use crate::error::{Error, Result};
@@ -24,6 +25,21 @@ pub fn acceptor(chain: &Path, key: &Path, protocol: &str) -> Result<TlsAcceptor>
         config.map_err(|error| Error::file(key, format!("it does not fit {} ({error})", chain.display())))?;
     config.alpn_protocols = vec![protocol.into()];
     Ok(Arc::new(config).into())
+}
+
+/// Trusts the certificates of a PEM file or, with none, the system's.
+pub fn client(authorities: Option<&Path>) -> Result<ClientConfig> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(
+        authorities.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)?,
+    );
+    let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    Ok(config.map_err(|error| Error::Internal(error.to_string()))?.with_root_certificates(roots).with_no_client_auth())
+}
+
+/// Whether a host's name or address stays on this machine, where a secret needs no TLS.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 #[expect(deprecated, reason = "pgwire and object_store already bring ring, which lacks only post-quantum key exchange")]

@@ -137,7 +137,7 @@ fn in_full(key: &Candidate, is_exact: bool) -> String {
         standing(key),
         if is_exact { "" } else { ", under one of the possible hashes" }
     )];
-    lines.extend(bars(&spread.slice_rows));
+    lines.extend(bars(&spread.slice_rows, &[]));
     lines.push(format!(
         "  Redshift skew_rows {:.2} · Teradata skew factor {:.2} · Greenplum coefficient {:.2}{}",
         spread.skew_rows,

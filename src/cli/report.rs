@@ -3,14 +3,17 @@
 use axum::http::Method;
 use bytesize::ByteSize;
 use itertools::Itertools;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::client::Client;
-use super::output::{Format, Outcome, paragraph, say, say_json, table};
+use super::output::{Format, Outcome, note, paragraph, say, say_json, table};
 use super::{Setup, advice_text, advise};
 use crate::advisor::{Question, Verdict};
-use crate::diagnostics::{MAX_MEAN_LIMIT, Severity, TableFigures};
+use crate::collector::SourceStatus;
+use crate::diagnostics::{LOCAL_SOURCE, MAX_MEAN_LIMIT, Severity, TableFigures};
 use crate::error::Error;
+use crate::server::running_daemon;
 use crate::types::grouped;
 
 const BAR_CELLS: u64 = 40;
@@ -23,6 +26,9 @@ const TABLES_IN_FULL_MAX: usize = 8;
 pub struct Arguments {
     /// A table, or SCHEMA.TABLE [default: all]
     table: Option<String>,
+    /// Only the tables of this watched database, or `local`
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
     /// How to print the report
     #[arg(long, value_enum, default_value = "text")]
     format: Format,
@@ -30,13 +36,51 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self, setup: Setup) -> Outcome {
-        Client::with(setup, false, async |client| self.report(client).await).await
+        if let Some(name) = self.source.as_ref().filter(|name| *name != LOCAL_SOURCE) {
+            setup
+                .config
+                .source(name)
+                .map(drop)
+                .or_else(|unknown| running_daemon(&setup.config.data_dir).map(drop).ok_or(unknown))?;
+        }
+        let watches = !setup.config.sources.is_empty();
+        Client::with(setup, watches, async |client| {
+            let unread = self.read_sources(client).await?;
+            self.report(client).await.and(unread.map_or(Ok(()), |error| Err(Error::Unavailable(error).into())))
+        })
+        .await
+    }
+
+    /// Reads the sources that nobody has read yet, and prints the notes of all. Returns why any could not be read.
+    async fn read_sources(&self, client: &Client) -> Outcome<Option<String>> {
+        let wanted = async || {
+            let all: Vec<SourceStatus> = client.call(Method::GET, "sources", json!(null)).await?;
+            Outcome::Ok(all.into_iter().filter(|source| self.covers(&source.name)).collect_vec())
+        };
+        let pending = wanted().await?.into_iter().filter(|source| source.success.is_none());
+        let polls =
+            pending.map(|source| client.call::<IgnoredAny>(Method::POST, "collect", json!({ "source": source.name })));
+        futures::future::try_join_all(polls).await?;
+        let sources = wanted().await?;
+        for source in &sources {
+            source.notes.iter().for_each(|text| note(paragraph(&format!("{}: {text}", source.name), "")));
+        }
+        Ok(sources.into_iter().filter_map(|source| source.error).reduce(|all, next| format!("{all}; {next}")))
+    }
+
+    fn covers(&self, source: &str) -> bool {
+        self.source.as_ref().is_none_or(|wanted| wanted == source)
     }
 
     async fn report(&self, client: &Client) -> Outcome {
         let mut tables = fresh_figures(client).await?;
+        tables.retain(|table| self.covers(&table.source));
         if let Some(wanted) = self.table.as_ref().map(|name| name.to_lowercase()) {
-            tables.retain(|table| table.table == wanted || format!("{}.{}", table.schema, table.table) == wanted);
+            tables.retain(|table| {
+                [&table.table, &format!("{}.{}", table.schema, table.table)]
+                    .iter()
+                    .any(|name| name.to_lowercase() == wanted)
+            });
             if tables.is_empty() {
                 return Err(Error::NotFound { kind: "table", name: wanted }.into());
             }
@@ -44,7 +88,9 @@ impl Arguments {
         if self.format == Format::Json {
             return say_json(&tables);
         }
-        let is_skewed = |table: &&mut TableFigures| !table.distkey.is_empty() && table.max_mean > Some(MAX_MEAN_LIMIT);
+        let is_skewed = |table: &&mut TableFigures| {
+            table.is_local() && !table.distkey.is_empty() && table.max_mean > Some(MAX_MEAN_LIMIT)
+        };
         let mut skewed = Vec::new();
         for table in tables.iter_mut().filter(is_skewed).take(TABLES_IN_FULL_MAX) {
             // The advice that follows has a better statement than the one that the counts alone suggest.
@@ -97,7 +143,7 @@ fn summary(tables: &[TableFigures]) -> String {
     let rows = tables.iter().map(|of| {
         let empty = of.empty_slices.map_or("-".into(), |empty| empty.to_string());
         vec![
-            of.name().to_string(),
+            of.title(),
             of.diststyle.clone(),
             grouped(of.rows),
             figure(of.skew_rows),
@@ -110,15 +156,17 @@ fn summary(tables: &[TableFigures]) -> String {
     table(headings.into_iter().enumerate().map(|(at, heading)| (heading, at >= 2)), rows)
 }
 
-/// A bar for each slice, with its rows and its share.
-pub fn bars(slice_rows: &[u64]) -> Vec<String> {
+/// A bar for each slice, with its rows and its share. Without `names`, slices are numbered.
+pub fn bars(slice_rows: &[u64], names: &[String]) -> Vec<String> {
     let (total, most) = (slice_rows.iter().sum::<u64>().max(1), slice_rows.iter().copied().max().unwrap_or(0).max(1));
-    let (slice_width, rows_width) = ((slice_rows.len() - 1).to_string().len(), grouped(most).len());
+    let name = |slice: usize| names.get(slice).cloned().unwrap_or_else(|| slice.to_string());
+    let slice_width = (0..slice_rows.len()).map(|slice| name(slice).chars().count()).max().unwrap_or(0);
+    let rows_width = grouped(most).len();
     let bar = |(slice, &rows): (usize, &u64)| {
         let eighths = (rows * BAR_CELLS * 8).div_ceil(most) as usize;
         let bar = "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
         let (share, bar_width) = (100.0 * rows as f64 / total as f64, BAR_CELLS as usize);
-        format!("  slice {slice:>slice_width$} │{bar:bar_width$} {:>rows_width$} {share:5.1}%", grouped(rows))
+        format!("  slice {:>slice_width$} │{bar:bar_width$} {:>rows_width$} {share:5.1}%", name(slice), grouped(rows))
     };
     if slice_rows.len() <= BARS_MAX {
         return slice_rows.iter().enumerate().map(bar).collect();
@@ -132,16 +180,13 @@ pub fn bars(slice_rows: &[u64]) -> Vec<String> {
 fn details(table: &TableFigures) -> String {
     let sort_key =
         if table.sortkey.is_empty() { String::new() } else { format!(", SORTKEY({})", table.sortkey.join(", ")) };
-    let mut lines = vec![format!(
-        "{}: {} rows, {}, {}{sort_key}",
-        table.name(),
-        grouped(table.rows),
-        ByteSize(table.bytes),
-        table.diststyle
-    )];
+    let (estimated, size) =
+        (if table.estimated { " (estimated)" } else { "" }, table.bytes.map(|bytes| format!("{}, ", ByteSize(bytes))));
+    let (rows, size) = (grouped(table.rows), size.unwrap_or_default());
+    let mut lines = vec![format!("{}: {rows} rows{estimated}, {size}{}{sort_key}", table.title(), table.diststyle)];
     match table.max_mean {
-        Some(_) => lines.extend(bars(&table.slice_rows)),
-        None if table.rows > 0 => lines.push("  Every slice has every row, so there is no row skew.".into()),
+        Some(_) => lines.extend(bars(&table.slice_rows, &table.slice_names)),
+        None if table.rows > 0 => lines.push(format!("  {}", table.why_no_slices())),
         None => return lines.concat(),
     }
     let marker = table

@@ -1,9 +1,12 @@
 //! What a table's figures mean, in plain words.
 
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::TableFigures;
+use super::skew::EMPTY_SLICE_MARKER;
 
 /// A key is unsafe above this max ÷ mean.
 pub const MAX_MEAN_LIMIT: f64 = 1.2;
@@ -46,15 +49,16 @@ pub struct Finding {
 
 pub fn findings(table: &TableFigures) -> Vec<Finding> {
     let mut findings: Vec<_> =
-        [row_skew, unsorted, sort_key_skew, deleted].iter().filter_map(|check| check(table)).collect();
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        [row_skew, reported_skew, unsorted, sort_key_skew, deleted].iter().filter_map(|check| check(table)).collect();
+    findings.sort_by_key(|finding| Reverse(finding.severity));
     findings
 }
 
 fn row_skew(table: &TableFigures) -> Option<Finding> {
     let max_mean = table.max_mean.filter(|&max_mean| max_mean > MAX_MEAN_LIMIT && !table.distkey.is_empty())?;
     let slices = table.slice_rows.len() as u64;
-    let (fullest, most) = (0..).zip(&table.slice_rows).max_by_key(|&(slice, rows)| (rows, -slice))?;
+    let (fullest, most) = table.slice_rows.iter().enumerate().max_by_key(|&(slice, rows)| (rows, Reverse(slice)))?;
+    let fullest = table.slice_name(fullest);
     let idle = match table.empty_slices? {
         0 => String::new(),
         1 => format!(", and 1 of the {slices} slices is empty"),
@@ -73,17 +77,42 @@ fn row_skew(table: &TableFigures) -> Option<Finding> {
     } else {
         Severity::Warning
     };
-    Some(Finding { severity, problem, fix: Some(format!("ALTER TABLE {} ALTER DISTSTYLE EVEN;", table.name())) })
+    Some(Finding { severity, problem, fix: Some(made_even(table)) })
+}
+
+fn made_even(table: &TableFigures) -> String {
+    format!("ALTER TABLE {} ALTER DISTSTYLE EVEN;", table.name())
+}
+
+/// For a source that gives its own `skew_rows`, and no rows per slice.
+fn reported_skew(table: &TableFigures) -> Option<Finding> {
+    /// Enough to fill even a large cluster's slices evenly.
+    const ROWS_MIN: u64 = 128 * MEAN_SLICE_ROWS_MIN;
+    let skew = table.skew_rows.filter(|&skew| skew >= SKEW_LIMIT && table.slice_rows.is_empty())?;
+    let effect = match skew {
+        EMPTY_SLICE_MARKER => "probably leaves a slice empty".into(),
+        _ => format!("puts {skew:.2} times as many rows on the fullest slice as on the emptiest"),
+    };
+    let (severity, doubt) = if table.rows < ROWS_MIN {
+        (Severity::Note, " With so few rows this may be chance.")
+    } else {
+        (Severity::Critical, "")
+    };
+    let problem = format!("The key ({}) {effect}.{doubt}", table.distkey.join(", "));
+    Some(Finding { severity, problem, fix: Some(made_even(table)) })
 }
 
 fn unsorted(table: &TableFigures) -> Option<Finding> {
-    let unsorted = table.unsorted.filter(|&unsorted| unsorted >= UNSORTED_PERCENT_LIMIT)?;
-    let (column, depth) = (table.sortkey.first()?, table.clustering_depth?);
-    let problem = format!(
-        "{unsorted:.0}% of the rows lie outside the sorted region, so a filter on one value of {column} reads about \
-         {depth:.1} pages of each slice; sorting would spare it {:.0}% of them.",
-        table.vacuum_sort_benefit?
-    );
+    let (unsorted, column) =
+        (table.unsorted.filter(|&unsorted| unsorted >= UNSORTED_PERCENT_LIMIT)?, table.sortkey.first()?);
+    let cost = match table.clustering_depth.zip(table.vacuum_sort_benefit) {
+        Some((depth, benefit)) => format!(
+            "a filter on one value of {column} reads about {depth:.1} pages of each slice; sorting would spare it \
+             {benefit:.0}% of them"
+        ),
+        None => format!("a filter on {column} skips fewer blocks"),
+    };
+    let problem = format!("{unsorted:.0}% of the rows lie outside the sorted region, so {cost}.");
     Some(Finding { severity: Severity::Warning, problem, fix: Some(format!("VACUUM {};", table.name())) })
 }
 
@@ -106,12 +135,10 @@ fn sort_key_skew(table: &TableFigures) -> Option<Finding> {
 }
 
 fn deleted(table: &TableFigures) -> Option<Finding> {
-    (table.deleted_rows * 100 > table.rows * DELETED_PERCENT_LIMIT).then(|| Finding {
+    let deleted = table.deleted_rows?;
+    (deleted * 100 > table.rows * DELETED_PERCENT_LIMIT).then(|| Finding {
         severity: Severity::Warning,
-        problem: format!(
-            "{} of the {} stored rows are deleted, and still take space and time.",
-            table.deleted_rows, table.rows
-        ),
+        problem: format!("{} of the {} stored rows are deleted, and still take space and time.", deleted, table.rows),
         fix: Some(format!("VACUUM {};", table.name())),
     })
 }

@@ -1,7 +1,7 @@
 //! How unevenly something is spread over slices, in each system's own measure.
 
 /// What Redshift shows for skew_rows when a slice is empty. It is a marker, not a cap.
-const EMPTY_SLICE_MARKER: f64 = 100.0;
+pub const EMPTY_SLICE_MARKER: f64 = 100.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Skew {

@@ -13,7 +13,7 @@ use crate::types::TableName;
 /// The `source` of the daemon's own tables.
 pub const LOCAL_SOURCE: &str = "local";
 
-/// A table's layout and skew. A figure that does not apply to the table is null.
+/// A table's layout and skew. A figure that does not apply to the table, or that its source does not tell, is null.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TableFigures {
     /// `local` for the daemon's own tables.
@@ -32,13 +32,19 @@ pub struct TableFigures {
     pub hash: String,
     /// With deleted rows that are not yet vacuumed.
     pub rows: u64,
+    /// The counts of rows are a planner's estimates.
+    #[serde(default)]
+    pub estimated: bool,
     /// Rows that are deleted but not yet vacuumed.
-    pub deleted_rows: u64,
+    pub deleted_rows: Option<u64>,
     /// As stored, after compression.
-    pub bytes: u64,
-    /// Rows on each slice. An ALL table's are counted once, on slice 0.
+    pub bytes: Option<u64>,
+    /// What a watched database calls each slice or partition. With none, slices are numbered from 0.
+    #[serde(default)]
+    pub slice_names: Vec<String>,
+    /// Rows on each slice. An ALL table's are counted once, on slice 0. Empty if a source does not tell.
     pub slice_rows: Vec<u64>,
-    /// Bytes on each slice.
+    /// Bytes on each slice, or empty likewise.
     pub slice_bytes: Vec<u64>,
     /// In the table's order.
     pub columns: Vec<ColumnFigures>,
@@ -103,8 +109,8 @@ impl TableFigures {
             sortkey: names(&definition.sort_key),
             hash: definition.hash.to_string(),
             rows,
-            deleted_rows: rows - visible_rows,
-            bytes: table.bytes(),
+            deleted_rows: Some(rows - visible_rows),
+            bytes: Some(table.bytes()),
             slice_rows: table.slices.iter().map(|slice| slice.rows()).collect(),
             slice_bytes: table.slices.iter().map(|slice| slice.bytes()).collect(),
             columns: columns.collect(),
@@ -112,19 +118,24 @@ impl TableFigures {
             ..Self::default()
         };
         if definition.distribution != Distribution::All {
-            figures.add_slice_skew();
+            let (rows, bytes) = (figures.slice_rows.clone(), figures.slice_bytes.clone());
+            figures = figures.with_slice_skew(&rows, &bytes);
         }
         if let Some(&first) = definition.sort_key.first() {
             figures.add_sort_skew(table, first);
         }
-        figures.findings = findings(&figures);
-        figures
+        figures.with_findings()
     }
 
-    fn add_slice_skew(&mut self) {
-        let (rows, bytes) = (Skew::of(&self.slice_rows), Skew::of(&self.slice_bytes));
+    pub(crate) fn with_findings(self) -> Self {
+        Self { findings: findings(&self), ..self }
+    }
+
+    /// From counts that would all be equal without skew. A `skew_rows` that the source gave stays.
+    pub(crate) fn with_slice_skew(mut self, rows: &[u64], bytes: &[u64]) -> Self {
+        let (rows, bytes) = (Skew::of(rows), Skew::of(bytes));
         let keyed = rows.filter(|_| !self.distkey.is_empty());
-        self.skew_rows = keyed.map(|skew| skew.skew_rows);
+        self.skew_rows = self.skew_rows.or(keyed.map(|skew| skew.skew_rows));
         self.skew_rows_nonempty = keyed.map(|skew| skew.among_used);
         self.max_mean = rows.map(|skew| skew.max_mean);
         self.empty_slices = rows.map(|skew| skew.empty_slices);
@@ -132,6 +143,7 @@ impl TableFigures {
         self.idle_fraction = rows.map(|skew| skew.idle_fraction);
         self.skew_factor = bytes.map(|skew| skew.skew_factor);
         self.max_median = bytes.and_then(|skew| skew.max_median);
+        self
     }
 
     fn add_sort_skew(&mut self, table: &Table, first: ColumnId) {
@@ -158,6 +170,28 @@ impl TableFigures {
             let after = if self.unsorted == Some(0.0) { now } else { depth(|run| run.sorted).unwrap_or(1.0).min(now) };
             (10_000.0 * (1.0 - after / now)).round() / 100.0
         });
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.source == LOCAL_SOURCE
+    }
+
+    /// Its name, after its source's unless that is the local store.
+    pub(crate) fn title(&self) -> String {
+        if self.is_local() { self.name().to_string() } else { format!("{}: {}", self.source, self.name()) }
+    }
+
+    /// For a table that has no `max_mean`.
+    pub(crate) fn why_no_slices(&self) -> &'static str {
+        match self.diststyle.as_str() {
+            _ if self.rows == 0 => "The table is empty.",
+            "ALL" | "AUTO(ALL)" => "Every slice has every row, so there is no row skew.",
+            _ => "Its source does not tell the rows on each slice.",
+        }
+    }
+
+    pub(crate) fn slice_name(&self, slice: usize) -> String {
+        self.slice_names.get(slice).cloned().unwrap_or_else(|| slice.to_string())
     }
 
     pub(crate) fn name(&self) -> TableName {

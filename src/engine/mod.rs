@@ -118,7 +118,7 @@ impl Engine {
     /// A runtime to run statements on, apart from any that serves sockets.
     pub fn runtime() -> Result<Runtime> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let runtime = builder.thread_name("skewd-compute").thread_stack_size(STACK_BYTES).enable_time().build();
+        let runtime = builder.thread_name("skewd-compute").thread_stack_size(STACK_BYTES).enable_all().build();
         runtime.map_err(|source| Error::Io { action: "start threads".into(), source })
     }
 

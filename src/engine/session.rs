@@ -35,6 +35,7 @@ pub struct Session {
     client: Client,
     settings: Settings,
     transaction: Option<Transaction>,
+    read_only: bool,
     failed: bool,
     is_recorded: bool,
 }
@@ -49,6 +50,7 @@ impl Session {
             client,
             settings: Settings::new(dialect),
             transaction: None,
+            read_only: false,
             failed: false,
             is_recorded: true,
         }
@@ -217,8 +219,12 @@ impl Session {
             }
             Statement::Deallocate(_) => {}
             _ if self.failed => return Err(Error::Aborted),
-            Statement::Begin if self.transaction.is_some() => tracker.warn("a transaction is already open".into()),
-            Statement::Begin => self.transaction = Some(self.engine.store.begin()),
+            Statement::Begin { .. } if self.transaction.is_some() => {
+                tracker.warn("a transaction is already open".into())
+            }
+            Statement::Begin { read_only } => {
+                (self.transaction, self.read_only) = (Some(self.engine.store.begin()), *read_only)
+            }
             Statement::Set { name, value } => self.settings.set(name, value.as_deref())?,
             Statement::Use(schema) => {
                 let transaction = self.transaction.clone().unwrap_or_else(|| self.engine.store.begin());
@@ -231,6 +237,13 @@ impl Session {
                 let Some(transaction) = self.transaction.clone() else {
                     return self.run_alone(statement, input, tracker, running).await;
                 };
+                let only_reads = matches!(
+                    statement,
+                    Statement::Query(_) | Statement::Explain { .. } | Statement::Show(_) | Statement::Unload(_)
+                );
+                if self.read_only && !only_reads {
+                    return Err(Error::Invalid(format!("{} cannot run in a READ ONLY transaction", statement.tag())));
+                }
                 let mut context = self.context(tracker, transaction);
                 let rows = running.within_time(tracker, statements::run(&mut context, statement, input)).await?;
                 self.transaction = Some(context.transaction);

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Notify;
 
 use super::Token;
 use super::api::Sessions;
 use super::metrics::Metrics;
+use super::watch::Watch;
 use crate::advisor::{self, Advice, Question};
-use crate::collector::{self, Collection};
+
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::error::Result;
@@ -31,9 +32,7 @@ pub struct App {
     /// Wakes the background timing.
     pub(super) timing_wanted: Notify,
     compute: Handle,
-    /// Held while collecting, so that an older collection is never published over a newer.
-    collecting: Mutex<()>,
-    collection: RwLock<Option<Arc<Collection>>>,
+    pub(super) watch: Watch,
     timings: RwLock<Timings>,
 }
 
@@ -74,8 +73,7 @@ impl App {
             sessions: Sessions::default(),
             page_secrets: super::page::Secrets::new(),
             timing_wanted: Notify::new(),
-            collecting: Mutex::default(),
-            collection: RwLock::default(),
+            watch: Watch::new(&engine, &config),
             timings: RwLock::default(),
             engine,
             config,
@@ -86,8 +84,8 @@ impl App {
 
     /// Ends the sessions and closes the store, if nothing else holds the app.
     pub async fn close(self: Arc<Self>) -> Result<()> {
-        let Some(Self { engine, sessions, .. }) = Arc::into_inner(self) else { return Ok(()) };
-        drop(sessions);
+        let Some(Self { engine, sessions, watch, .. }) = Arc::into_inner(self) else { return Ok(()) };
+        drop((sessions, watch));
         engine.close().await
     }
 
@@ -106,25 +104,6 @@ impl App {
     /// Runs work that blocks, and that no client can stop.
     pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
         Ok(self.compute.spawn_blocking(work).await?)
-    }
-
-    /// Publishes fresh figures, and returns them.
-    pub async fn collect(self: &Arc<Self>) -> Result<Arc<Collection>> {
-        let app = self.clone();
-        let collected = self.blocking(move || {
-            let _turn = app.collecting.lock();
-            let collection = Arc::new(collector::collect(&app.engine));
-            app.metrics.publish_collection(&collection, &app.config.collector)?;
-            *app.collection.write() = Some(collection.clone());
-            Ok(collection)
-        });
-        collected.await.flatten().inspect_err(|_| self.metrics.collection_failed())
-    }
-
-    /// The figures that were published last.
-    pub async fn collection(self: &Arc<Self>) -> Result<Arc<Collection>> {
-        let latest = self.collection.read().clone();
-        if let Some(latest) = latest { Ok(latest) } else { self.collect().await }
     }
 
     pub async fn advise(&self, tables: Vec<String>, question: Question) -> Result<Advice> {

@@ -89,6 +89,9 @@ impl Daemon {
         let (app, stopping, mut background) = (self.app, CancellationToken::new(), JoinSet::new());
         background.spawn(keep_collecting(app.clone()));
         background.spawn(keep_timing(app.clone()));
+        for source in &app.config.sources {
+            background.spawn(super::watch::keep_polling(app.clone(), source.clone()));
+        }
         let (seats, stall) = (app.config.limits.connections, app.config.limits.stall);
         let http =
             Arc::new(Http { router: router(app.clone()), tls: self.http_tls, stall, stopping: stopping.clone() });

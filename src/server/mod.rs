@@ -8,6 +8,7 @@ mod listener;
 mod metrics;
 mod page;
 mod token;
+mod watch;
 mod wire;
 
 pub use self::api::{ApiError, Damage, ErrorBody, SessionInfo, SqlAnswer, StatementResult, router};

@@ -71,7 +71,9 @@ pub enum Statement {
     Show(Show),
     /// One prepared statement of the connection, or all.
     Deallocate(Option<String>),
-    Begin,
+    Begin {
+        read_only: bool,
+    },
     Commit,
     Rollback,
 }
@@ -307,7 +309,7 @@ impl Statement {
             Self::Set { .. } | Self::Use(_) => "SET",
             Self::Show(_) => "SHOW",
             Self::Deallocate(_) => "DEALLOCATE",
-            Self::Begin => "BEGIN",
+            Self::Begin { .. } => "BEGIN",
             Self::Commit => "COMMIT",
             Self::Rollback => "ROLLBACK",
         }

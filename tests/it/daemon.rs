@@ -29,7 +29,7 @@ fn sql_and_the_admin_routes_need_the_token() {
         methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
     });
     let (guarded, open): (Vec<_>, Vec<_>) = routes.partition(|route| route.contains("/api/"));
-    assert_eq!((guarded.len(), open.len()), (13, 3));
+    assert_eq!((guarded.len(), open.len()), (14, 3));
     for (route, header) in
         guarded.iter().cartesian_product(["X: y", "Authorization: Bearer wrong", "Authorization: Bearer "])
     {

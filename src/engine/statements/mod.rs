@@ -66,7 +66,7 @@ pub async fn run(context: &mut Context<'_>, statement: &Statement, input: Option
         Statement::Set { .. }
         | Statement::Use(_)
         | Statement::Deallocate(_)
-        | Statement::Begin
+        | Statement::Begin { .. }
         | Statement::Commit
         | Statement::Rollback => {
             return Err(Error::Internal(format!("{} is the session's to run", statement.tag())));

@@ -1,6 +1,7 @@
 //! Figures, advice, timings, verifying and backing up.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Json;
 use axum::extract::State;
@@ -12,7 +13,8 @@ use utoipa::ToSchema;
 use super::error::Payload;
 use super::{ApiError, ErrorBody};
 use crate::advisor::{Advice, Question};
-use crate::diagnostics::TableFigures;
+use crate::collector::SourceStatus;
+use crate::diagnostics::{LOCAL_SOURCE, TableFigures};
 
 use crate::lab::{self, CASES, Case, Plan, Report};
 use crate::server::App;
@@ -29,11 +31,29 @@ pub struct Collected {
     duration_seconds: f64,
 }
 
+#[derive(Deserialize, ToSchema)]
+pub struct CollectRequest {
+    /// A watched database to read now, in place of the local store.
+    source: Option<String>,
+}
+
 /// Collects now, and returns once the fresh figures are published.
-#[utoipa::path(post, path = "/api/v1/collect", responses((status = OK, description = "They are", body = Collected)))]
-pub async fn collect(State(app): State<Arc<App>>) -> Result<Json<Collected>, ApiError> {
-    let collection = app.collect().await?;
-    Ok(Json(Collected { tables: collection.tables.len(), duration_seconds: collection.duration.as_secs_f64() }))
+#[utoipa::path(post, path = "/api/v1/collect", request_body = CollectRequest, responses(
+    (status = OK, description = "They are; /api/v1/sources tells whether the source could be read", body = Collected),
+))]
+pub async fn collect(
+    State(app): State<Arc<App>>,
+    Payload(request): Payload<Option<CollectRequest>>,
+) -> Result<Json<Collected>, ApiError> {
+    let (started, source) = (Instant::now(), request.and_then(|request| request.source));
+    let collection = app.poll(source.as_deref().unwrap_or(LOCAL_SOURCE)).await?;
+    Ok(Json(Collected { tables: collection.tables.len(), duration_seconds: started.elapsed().as_secs_f64() }))
+}
+
+/// The local store and each watched database, with how its last reading went.
+#[utoipa::path(get, path = "/api/v1/sources", responses((status = OK, description = "The sources", body = [SourceStatus])))]
+pub async fn sources(State(app): State<Arc<App>>) -> Result<Json<Vec<SourceStatus>>, ApiError> {
+    Ok(Json(app.collection().await?.sources.clone()))
 }
 
 #[derive(Default, Deserialize, ToSchema)]

@@ -39,6 +39,7 @@ pub fn router(app: Arc<App>) -> Router {
         .routes(routes!(sessions::show, sessions::close))
         .routes(routes!(admin::tables))
         .routes(routes!(admin::collect))
+        .routes(routes!(admin::sources))
         .routes(routes!(admin::advise))
         .routes(routes!(admin::timings, admin::start_timing))
         .routes(routes!(admin::past_timings))

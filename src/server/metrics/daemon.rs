@@ -1,16 +1,15 @@
 //! The daemon's own metrics: its statements, its store, its collector and its process.
 
-use std::time::UNIX_EPOCH;
-
 use prometheus::{
     Counter, CounterVec, Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, Opts, exponential_buckets,
 };
 
 use super::Family;
 use crate::collector::Collection;
-use crate::diagnostics::LOCAL_SOURCE;
+
 use crate::engine::{Engine, Finished};
 use crate::error::Result;
+use crate::store::Usage;
 
 /// Every statement is of one of these, which bounds the series.
 const KINDS: [&str; 6] = ["select", "insert", "load", "change", "ddl", "other"];
@@ -119,17 +118,18 @@ impl DaemonMetrics {
         }
     }
 
-    pub fn collected(&self, collection: &Collection) {
-        let since_epoch = collection.taken_at.duration_since(UNIX_EPOCH).unwrap_or_default();
-        self.collector_success.with_label_values(&[LOCAL_SOURCE]).set(1.0);
-        self.collector_duration.with_label_values(&[LOCAL_SOURCE]).set(collection.duration.as_secs_f64());
-        self.collector_last_success.with_label_values(&[LOCAL_SOURCE]).set(since_epoch.as_secs_f64());
-        self.file_bytes.set(collection.usage.file_bytes as f64);
-        self.dead_bytes.set(collection.usage.file_bytes.saturating_sub(collection.usage.live_bytes) as f64);
-    }
-
-    pub fn collection_failed(&self) {
-        self.collector_success.with_label_values(&[LOCAL_SOURCE]).set(0.0);
+    pub fn collected(&self, collection: &Collection, usage: Usage) {
+        for source in &collection.sources {
+            for (gauges, value) in [
+                (&self.collector_success, source.success.map(f64::from)),
+                (&self.collector_duration, source.duration_seconds),
+                (&self.collector_last_success, source.last_success_at),
+            ] {
+                value.into_iter().for_each(|value| gauges.with_label_values(&[&source.name]).set(value));
+            }
+        }
+        self.file_bytes.set(usage.file_bytes as f64);
+        self.dead_bytes.set(usage.file_bytes.saturating_sub(usage.live_bytes) as f64);
     }
 
     pub fn render(&self, engine: &Engine) -> Result<String> {

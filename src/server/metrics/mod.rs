@@ -15,6 +15,7 @@ use crate::config::CollectorConfig;
 use crate::engine::Finished;
 use crate::error::{Error, Result};
 use crate::lab::Report;
+use crate::store::Usage;
 
 pub struct Metrics {
     daemon: DaemonMetrics,
@@ -37,17 +38,11 @@ impl Metrics {
         self.daemon.count(statement);
     }
 
-    pub fn publish_collection(&self, collection: &Collection, config: &CollectorConfig) -> Result<()> {
+    pub fn publish_collection(&self, collection: &Collection, usage: Usage, config: &CollectorConfig) -> Result<()> {
         let text = tables::render(collection, config)?;
         *self.tables.write() = text.into();
-        self.daemon.collected(collection);
+        self.daemon.collected(collection, usage);
         Ok(())
-    }
-
-    /// Old figures are not served as fresh.
-    pub fn collection_failed(&self) {
-        *self.tables.write() = Arc::default();
-        self.daemon.collection_failed();
     }
 
     pub fn publish_timings(&self, report: &Report) -> Result<()> {

@@ -9,11 +9,14 @@ use crate::error::Result;
 type Figure = fn(&TableFigures) -> Option<f64>;
 
 /// Each name follows `skewd_table_`.
-const FIGURES: [(&str, &str, Figure); 15] = [
+const FIGURES: [(&str, &str, Figure); 16] = [
     ("rows", "Stored rows, with deleted ones that are not yet vacuumed.", |table| Some(table.rows as f64)),
-    ("deleted_rows", "Rows that are deleted but not yet vacuumed.", |table| Some(table.deleted_rows as f64)),
-    ("bytes", "Stored bytes, after compression.", |table| Some(table.bytes as f64)),
-    ("slices", "The count of slices.", |table| Some(table.slice_rows.len() as f64)),
+    ("deleted_rows", "Rows that are deleted but not yet vacuumed.", |table| Some(table.deleted_rows? as f64)),
+    ("bytes", "Stored bytes, after compression.", |table| Some(table.bytes? as f64)),
+    ("slices", "The count of slices.", |table| Some(table.slice_rows.len() as f64).filter(|&slices| slices > 0.0)),
+    ("rows_estimated", "1 if the table's counts of rows are a planner's estimates.", |table| {
+        table.estimated.then_some(1.0)
+    }),
     (
         "skew_rows",
         "Rows on the fullest slice over rows on the emptiest; 100 marks an empty slice. KEY tables only.",
@@ -58,10 +61,12 @@ pub fn render(collection: &Collection, config: &CollectorConfig) -> Result<Strin
     for table in tables {
         let Some(left) = room.checked_sub(table.slice_rows.len()) else { continue };
         (room, detailed) = (left, detailed + 1);
-        for (slice, (&slice_rows, &slice_bytes)) in table.slice_rows.iter().zip(&table.slice_bytes).enumerate() {
-            let labels = [&table.source, &table.schema, &table.table, &slice.to_string()];
-            rows.with_label_values(&labels).set(slice_rows as f64);
-            bytes.with_label_values(&labels).set(slice_bytes as f64);
+        for (gauges, counts) in [(&rows, &table.slice_rows), (&bytes, &table.slice_bytes)] {
+            for (slice, &count) in counts.iter().enumerate() {
+                gauges
+                    .with_label_values(&[&table.source, &table.schema, &table.table, &table.slice_name(slice)])
+                    .set(count as f64);
+            }
         }
     }
     let help = "Tables that the limits under [collector] leave without their series of this level.";

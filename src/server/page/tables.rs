@@ -7,7 +7,8 @@ use axum::extract::{Query, State};
 use serde::Deserialize;
 
 use super::{Page, render, show};
-use crate::diagnostics::{Severity, TableFigures};
+use crate::collector::SourceStatus;
+use crate::diagnostics::{LOCAL_SOURCE, Severity, TableFigures};
 use crate::error::Error;
 use crate::server::App;
 use crate::types::TableName;
@@ -28,6 +29,7 @@ pub struct Search {
 #[template(path = "tables.html")]
 struct TablesPage<'a> {
     all: &'a [TableFigures],
+    sources: &'a [SourceStatus],
     matching: Vec<&'a TableFigures>,
     search: &'a str,
 }
@@ -38,15 +40,22 @@ impl TablesPage<'_> {
     }
 
     fn total(&self) -> (u64, u64) {
-        self.all.iter().fold((0, 0), |(rows, bytes), table| (rows + table.rows, bytes + table.bytes))
+        self.all.iter().fold((0, 0), |(rows, bytes), table| (rows + table.rows, bytes + table.bytes.unwrap_or(0)))
     }
 }
 
 pub async fn all(State(app): State<Arc<App>>, Query(search): Query<Search>) -> Page {
     let (collection, wanted) = (app.collect().await?, search.name.to_lowercase());
-    let matching =
-        collection.tables.iter().filter(|table| format!("{}.{}", table.schema, table.table).contains(&wanted));
-    render(&TablesPage { all: &collection.tables, matching: matching.collect(), search: &search.name })
+    let matching = collection.tables.iter().filter(|table| {
+        let source = if table.is_local() { "" } else { &table.source };
+        format!("{source}: {}.{}", table.schema, table.table).to_lowercase().contains(&wanted)
+    });
+    render(&TablesPage {
+        all: &collection.tables,
+        sources: &collection.sources,
+        matching: matching.collect(),
+        search: &search.name,
+    })
 }
 
 #[derive(Template)]
@@ -104,9 +113,15 @@ impl TablePage<'_> {
     }
 }
 
-pub async fn one(State(app): State<Arc<App>>, Query(name): Query<TableName>) -> Page {
+#[derive(Deserialize)]
+pub struct Place {
+    source: Option<String>,
+}
+
+pub async fn one(State(app): State<Arc<App>>, Query(name): Query<TableName>, Query(place): Query<Place>) -> Page {
+    let source = place.source.as_deref().unwrap_or(LOCAL_SOURCE);
     let collection = app.collect().await?;
-    let table = collection.tables.iter().find(|table| table.name() == name);
+    let table = collection.tables.iter().find(|table| table.name() == name && table.source == source);
     render(&TablePage { table: table.ok_or_else(|| Error::NotFound { kind: "table", name: name.to_string() })? })
 }
 

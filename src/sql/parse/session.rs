@@ -39,8 +39,7 @@ pub fn statement(word: &str, cursor: &mut Cursor<'_>) -> Result<Option<Statement
         }
         "begin" | "start" | "bt" => {
             cursor.eat("work|transaction");
-            transaction_modes(cursor)?;
-            Statement::Begin
+            Statement::Begin { read_only: transaction_modes(cursor)? }
         }
         "commit" | "end" | "et" | "rollback" | "abort" => {
             cursor.eat("work|transaction");
@@ -50,15 +49,17 @@ pub fn statement(word: &str, cursor: &mut Cursor<'_>) -> Result<Option<Statement
     }))
 }
 
-/// Snapshot isolation gives all that the weaker levels promise.
-fn transaction_modes(cursor: &mut Cursor<'_>) -> Result<()> {
+/// Snapshot isolation gives all that the weaker levels promise. Returns whether READ ONLY is among the modes.
+fn transaction_modes(cursor: &mut Cursor<'_>) -> Result<bool> {
+    let mut read_only = false;
     loop {
+        read_only |= cursor.eat("read only");
         if cursor.at("isolation level serializable") {
             unsupported!("ISOLATION LEVEL SERIALIZABLE (transactions have snapshot isolation)");
         }
         let modes = ["isolation level read committed|uncommitted", "isolation level repeatable read", "read write"];
         if !modes.iter().any(|mode| cursor.eat(mode)) && !cursor.eat_token(&Token::Comma) {
-            return Ok(());
+            return Ok(read_only);
         }
     }
 }
