@@ -2,8 +2,9 @@ groups:
   - name: skewd-tables
     rules:
       # The tables large enough to matter. With under 500 rows a slice, chance alone makes a table uneven.
+      # Some sources do not tell the count of slices.
       - record: table:skewd_rows:large
-        expr: skewd_table_rows >= 100000 >= 500 * skewd_table_slices
+        expr: skewd_table_rows >= 100000 unless skewd_table_rows < 500 * skewd_table_slices
 
       # Rows that each slice gained in an hour, for tables that only grew. TRUNCATE, VACUUM and a new key make some
       # slice shrink or change the count of slices, and the difference then says nothing about new rows. A table
@@ -30,6 +31,16 @@ groups:
         annotations:
           summary: The fullest slice of {{ $labels.schema }}.{{ $labels.table }} has {{ $value | printf "%.2f" }} times its share
           description: Find a better key with `skewd advise --table`, or ALTER TABLE … ALTER DISTSTYLE EVEN.
+
+      # For a source that tells no rows per slice, as Redshift Serverless. The marker 100 alone says nothing of cost.
+      - alert: SkewdReportedSkew
+        expr: skewd_table_skew_rows >= 4 != 100 and table:skewd_rows:large unless skewd_table_max_mean_ratio
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The fullest slice of {{ $labels.schema }}.{{ $labels.table }} has {{ $value | printf "%.2f" }} times the rows of the emptiest
+          description: Find a better key with `skewd advise --source --table`, or ALTER TABLE … ALTER DISTSTYLE EVEN.
 
       # Totals hide new damage. A table that is skewed as a whole is left to SkewdRowSkew.
       - alert: SkewdNewRowSkew

@@ -33,6 +33,32 @@ tests:
               summary: The fullest slice of s.skewed has 1.70 times its share
               description: Find a better key with `skewd advise --table`, or ALTER TABLE … ALTER DISTSTYLE EVEN.
 
+  - name: skew that a source reports
+    interval: 1m
+    input_series:
+      - {series: 'skewd_table_rows{source="serverless", schema="s", table="skewed"}', values: 100000x20}
+      - {series: 'skewd_table_skew_rows{source="serverless", schema="s", table="skewed"}', values: 7x20}
+      - {series: 'skewd_table_rows{source="serverless", schema="s", table="fine"}', values: 100000x20}
+      - {series: 'skewd_table_skew_rows{source="serverless", schema="s", table="fine"}', values: 3.9x20}
+      - {series: 'skewd_table_rows{source="serverless", schema="s", table="small"}', values: 99999x20}
+      - {series: 'skewd_table_skew_rows{source="serverless", schema="s", table="small"}', values: 7x20}
+      - {series: 'skewd_table_rows{source="serverless", schema="s", table="marked"}', values: 100000x20}
+      - {series: 'skewd_table_skew_rows{source="serverless", schema="s", table="marked"}', values: 100x20}
+      # The same name in a source that tells its slices is left to SkewdRowSkew.
+      - {series: 'skewd_table_rows{source="cluster", schema="s", table="skewed"}', values: 100000x20}
+      - {series: 'skewd_table_skew_rows{source="cluster", schema="s", table="skewed"}', values: 7x20}
+      - {series: 'skewd_table_slices{source="cluster", schema="s", table="skewed"}', values: 4x20}
+      - {series: 'skewd_table_max_mean_ratio{source="cluster", schema="s", table="skewed"}', values: 2.8x20}
+    alert_rule_test:
+      - {alertname: SkewdReportedSkew, eval_time: 14m, exp_alerts: []}
+      - alertname: SkewdReportedSkew
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, source: serverless, schema: s, table: skewed}
+            exp_annotations:
+              summary: The fullest slice of s.skewed has 7.00 times the rows of the emptiest
+              description: Find a better key with `skewd advise --source --table`, or ALTER TABLE … ALTER DISTSTYLE EVEN.
+
   - name: skew of new rows
     interval: 1m
     input_series:
