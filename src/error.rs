@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use arrow::error::ArrowError;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// A result whose error is [`Error`].
@@ -139,6 +140,11 @@ impl Error {
     pub(crate) fn file(path: &Path, problem: impl fmt::Display) -> Self {
         Self::File { path: path.to_owned(), problem: problem.to_string() }
     }
+}
+
+/// A library's error, then what caused it, and so on.
+pub(crate) fn causes(error: &dyn std::error::Error) -> String {
+    std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).dedup().join(": ")
 }
 
 impl From<&ArrowError> for Error {

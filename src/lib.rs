@@ -5,6 +5,7 @@
 pub mod error;
 
 mod tls;
+mod token;
 mod types;
 
 mod placement;
@@ -20,6 +21,9 @@ mod sql;
 pub mod engine;
 
 pub mod collector;
+
+#[cfg(feature = "workers")]
+mod workers;
 
 mod advisor;
 

@@ -27,12 +27,18 @@ pub fn acceptor(chain: &Path, key: &Path, protocol: &str) -> Result<TlsAcceptor>
     Ok(Arc::new(config).into())
 }
 
-/// Trusts the certificates of a PEM file or, with none, the system's.
-pub fn client(authorities: Option<&Path>) -> Result<ClientConfig> {
+/// The certificates of a PEM file or, with none, the system's.
+pub fn roots(authorities: Option<&Path>) -> Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(
         authorities.map_or_else(|| Ok(rustls_native_certs::load_native_certs().certs), certificates)?,
     );
+    Ok(roots)
+}
+
+/// Trusts the [`roots`] of `authorities`.
+pub fn client(authorities: Option<&Path>) -> Result<ClientConfig> {
+    let roots = roots(authorities)?;
     let config = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
     Ok(config.map_err(|error| Error::Internal(error.to_string()))?.with_root_certificates(roots).with_no_client_auth())
 }

@@ -49,6 +49,7 @@ pub struct TableAdvice {
     /// Why, in plain words.
     pub reasons: Vec<String>,
     pub warnings: Vec<String>,
+    /// Empty for a source's table.
     pub ddl: String,
     /// For a stored table, the statements that give it this layout.
     pub alter: Vec<String>,
@@ -149,6 +150,20 @@ pub struct WorkloadAdvice {
 impl std::fmt::Display for Verdict {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Question {
+    /// The first of these command-line flags that is given.
+    pub(super) fn flag_among(&self, flags: &[&str]) -> Option<&'static str> {
+        let all = [
+            ("key", !self.keys.is_empty()),
+            ("where", self.filter.is_some()),
+            ("total-rows", self.total_rows.is_some()),
+            ("weight", self.weight.is_some()),
+            ("workload", self.workload.is_some()),
+        ];
+        all.into_iter().find(|(flag, is_given)| *is_given && flags.contains(flag)).map(|(flag, _)| flag)
     }
 }
 

@@ -9,8 +9,9 @@ use itertools::Itertools;
 
 use super::advice::{Candidate, Question, Remedy, Verdict};
 use super::chance::sampling_noise;
+use super::counter::{Counter, Selection};
 use super::judge::Judge;
-use super::summary::{Plan, summarise};
+use super::summary::Plan;
 use crate::engine::Study;
 use crate::error::{Error, Result, invalid};
 use crate::placement::{HashFamily, SLICES_MAX};
@@ -30,7 +31,13 @@ pub struct Judged {
 }
 
 /// `table` has the slice count and the hash to judge by, and `resized` any further slice counts.
-pub async fn judge(study: &Study, table: &TableDefinition, resized: &[u32], question: &Question) -> Result<Judged> {
+pub async fn judge(
+    study: &Study,
+    counter: &dyn Counter,
+    table: &TableDefinition,
+    resized: &[u32],
+    question: &Question,
+) -> Result<Judged> {
     let weight = question.weight.as_ref().map(|name| table.position(&name.to_lowercase())).transpose()?;
     let own = table.columns.iter().enumerate().filter(|(at, _)| Some(*at) != weight).map(|(_, column)| column);
     let mut names = own.map(|column| column.name().to_owned()).collect_vec();
@@ -58,7 +65,6 @@ pub async fn judge(study: &Study, table: &TableDefinition, resized: &[u32], ques
     items.extend(weight.map(|at| quote_identifier(table.columns[at].name())));
     let filter = question.filter.iter().map(|filter| Ok::<_, Error>(split_list(filter, study.dialect())?.join(", ")));
     let filter = filter.map_ok(|filter| format!(" WHERE {filter}")).collect::<Result<String>>()?;
-    let query = format!("SELECT {} FROM {}{filter}", items.join(", "), table.name.as_sql());
 
     let total_rows = match question.total_rows {
         Some(total) if !filter.is_empty() => {
@@ -67,9 +73,9 @@ pub async fn judge(study: &Study, table: &TableDefinition, resized: &[u32], ques
         }
         total => total,
     };
-    let rows = study.read(&query).await?;
-    let columns =
-        rows.columns.iter().map(|column| (column.column_type().unwrap_or(ColumnType::Text), column.ignores_case));
+    let selection = Selection { table: table.name.clone(), items, filter };
+    let columns = counter.columns(study, &selection)?;
+    let columns = columns.iter().map(|column| (column.column_type().unwrap_or(ColumnType::Text), column.ignores_case));
     let mut columns = columns.collect_vec();
     // Rows from files do not tell varchar from string, which some hashes do.
     for (column, own) in
@@ -96,11 +102,11 @@ pub async fn judge(study: &Study, table: &TableDefinition, resized: &[u32], ques
         Arc::new(Plan { columns: columns.clone(), own_columns, keys, weight, hash: table.hash, slice_counts })
     };
 
-    let (mut next, mut candidates, mut read) = (Some(rows.batches), Vec::<(Vec<usize>, Candidate)>::new(), 0);
+    let (mut candidates, mut examples, mut read) = (Vec::<(Vec<usize>, Candidate)>::new(), Vec::new(), 0);
     let mut keys = single.into_iter().chain(declared.clone()).unique().collect_vec();
-    while let Some(batches) = next.take() {
+    loop {
         let plan = plan(keys);
-        let summary = summarise(plan.clone(), batches).await?;
+        let summary = counter.summarise(study, &selection, plan.clone()).await?;
         read = summary.rows;
         if read == 0 {
             warnings.push("There are no rows to judge.".into());
@@ -122,13 +128,21 @@ pub async fn judge(study: &Study, table: &TableDefinition, resized: &[u32], ques
                     candidate.name()
                 ));
             }
+            examples.extend(summary.is_example.then(|| format!("({})", candidate.name())));
             candidates.push((key.clone(), candidate));
         }
         keys = if is_first { pairs(&candidates) } else { Vec::new() };
         keys.retain(|key| check(key).is_ok());
-        if !keys.is_empty() {
-            next = Some(study.read(&query).await?.batches);
+        if keys.is_empty() {
+            break;
         }
+    }
+    if !examples.is_empty() && table.hash != HashFamily::Default {
+        warnings.push(format!(
+            "The rows per slice of {} are an example, and the verdict holds for any hash that mixes well: there are \
+             too many keys to fetch, or values that skewd does not hash as the database does.",
+            examples.join(", ")
+        ));
     }
     if total_rows.is_some_and(|total| total > read && read > 0) {
         warnings.push(trust(read, table.slices));

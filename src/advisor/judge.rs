@@ -42,9 +42,9 @@ impl Judge<'_> {
     }
 
     /// The max ÷ mean that a published hash is sure to reach. A sample's own noise is taken off.
-    fn certain(&self, max_mean: f64, slices: u32) -> Option<f64> {
+    fn certain(&self, key: &KeySummary, max_mean: f64, slices: u32) -> Option<f64> {
         let noise = || self.total_rows.map_or(1.0, |_| sampling_noise(self.rows, slices).high);
-        (self.plan.hash != HashFamily::Default).then(|| max_mean + 1.0 - noise())
+        (self.plan.hash != HashFamily::Default && !key.is_example).then(|| max_mean + 1.0 - noise())
     }
 
     fn spread(&self, key: &KeySummary, at: usize) -> Result<(Spread, Range)> {
@@ -52,7 +52,7 @@ impl Judge<'_> {
         let rows = Skew::of(&slice_rows).ok_or_else(|| Error::Internal("there are no rows to judge".into()))?;
         let (bytes, slices) = (Skew::of(&slice_bytes).unwrap_or(rows), self.plan.slice_counts[at]);
         let range = self.shares(key, at).range(slices);
-        let verdict = match self.certain(rows.max_mean, slices) {
+        let verdict = match self.certain(key, rows.max_mean, slices) {
             Some(certain) if certain > MAX_MEAN_LIMIT => Verdict::Unsafe,
             _ if range.high <= MAX_MEAN_LIMIT => Verdict::Safe,
             // The published hash does better than chance, but need not on the next rows.
@@ -116,7 +116,7 @@ impl Judge<'_> {
 
     fn diagnose(&self, key: &KeySummary, range: Range, candidate: &mut Candidate) {
         let (shares, slices) = (self.shares(key, 0), self.slices());
-        let certain = self.certain(candidate.spread.max_mean, slices);
+        let certain = self.certain(key, candidate.spread.max_mean, slices);
         let (hot, excess) = (self.hot_keys(key, &shares), certain.unwrap_or(0.0).max(range.median) - 1.0);
         let without = |keys: &[u64]| shares.splitting(keys, |_| None).range(slices).median;
         let is_to_blame = |keys: &[u64]| !keys.is_empty() && range.median - without(keys) >= excess / 2.0;

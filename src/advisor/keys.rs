@@ -1,12 +1,13 @@
 //! How often each key occurs, in bounded memory: the frequent keys, and a random sample of all of them.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 /// The fingerprint of a key that is NULL in every column.
 pub const NULL_KEY: u64 = 0;
 
 /// Keys are known by a 64-bit fingerprint. Counts of separate rows merge.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct KeyCounts {
     capacity: usize,
     frequent: FxHashMap<u64, Tally>,
@@ -17,7 +18,7 @@ pub struct KeyCounts {
     threshold: u64,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 struct Tally {
     counted: u64,
     /// How many more rows the key may have had before it was counted.
@@ -28,6 +29,20 @@ impl KeyCounts {
     /// It holds up to twice `capacity` keys in each of its two parts.
     pub fn new(capacity: usize) -> Self {
         Self { capacity, frequent: FxHashMap::default(), lost: 0, sampled: FxHashMap::default(), threshold: u64::MAX }
+    }
+
+    /// Takes in more keys, of which only the number and the total of rows are known, as if all were equal.
+    pub fn add_unlisted(&mut self, keys: u64, rows: u64) {
+        let halvings = keys.div_ceil(self.capacity as u64).next_power_of_two().ilog2();
+        let (threshold, drawn) = (u64::MAX >> halvings, (keys >> halvings).max(1));
+        let rows_before = |at: u64| u128::from(at) * u128::from(rows) / u128::from(keys);
+        let sampled = (0..drawn).map(|at| (threshold / drawn * at + 1, (rows_before(at + 1) - rows_before(at)) as u64));
+        self.merge(&Self {
+            lost: rows.div_ceil(keys),
+            sampled: sampled.collect(),
+            threshold,
+            ..Self::new(self.capacity)
+        });
     }
 
     /// Returns the rows that are now counted for the key.
@@ -105,6 +120,16 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+
+    #[test]
+    fn unlisted_keys_count_among_the_keys_and_leave_the_hot_one() {
+        let mut counts = KeyCounts::new(1000);
+        counts.add(u64::MAX / 3, 500);
+        counts.add_unlisted(3_000_000, 7_500_000);
+        let (keys, rows) = counts.sample().fold((0.0, 0.0), |(keys, all), (_, rows)| (keys + 1.0, all + rows as f64));
+        assert_eq!(counts.frequent(), [(u64::MAX / 3, 500)]);
+        assert!((keys * counts.keys_per_sampled() / 3e6 - 1.0).abs() < 0.01 && (rows / keys - 2.5).abs() < 0.01);
+    }
 
     #[test]
     fn merged_counts_keep_the_hot_key_and_the_number_of_keys_in_bounded_memory() {

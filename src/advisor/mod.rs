@@ -5,24 +5,34 @@
 mod advice;
 mod candidates;
 mod chance;
+mod counter;
+mod database;
 mod files;
 mod judge;
 mod keys;
 mod search;
+#[cfg(feature = "workers")]
+mod spread;
 mod summary;
 mod workload;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use itertools::Itertools;
 
 pub use self::advice::*;
-pub use self::files::Files;
+use self::counter::Counter;
+pub use self::counter::Here;
+use self::database::DatabaseTable;
+pub use self::files::{Crew, Files};
+#[cfg(feature = "workers")]
+pub use self::spread::Worker;
 use self::workload::{Layout, Subject};
+use crate::collector::{Kind, Link, SourceConfig};
 use crate::engine::{Engine, Study, Usage, describe};
-use crate::error::{Result, invalid};
+use crate::error::{Result, invalid, unsupported};
 use crate::placement::{HashFamily, check_slices};
 use crate::sql::{Dialect, ObjectName, Script, Source};
 use crate::store::{Distribution, TableDefinition};
@@ -31,12 +41,52 @@ use crate::types::{DEFAULT_SCHEMA, excerpt, quote_identifier};
 /// Filters are tried on this many random rows of each table.
 const SAMPLE_ROWS: usize = 20_000;
 const SLICE_COUNTS_MAX: usize = 16;
+const ABOUT_ONE_TABLE: &[&str] = &["key", "where", "total-rows", "weight"];
 
-pub async fn for_files(engine: &Arc<Engine>, files: &Files, question: &Question) -> Result<Advice> {
+/// A table to advise on, and who counts its rows.
+type Asked<'a> = (TableDefinition, Box<dyn Counter + 'a>);
+
+pub async fn for_files(engine: &Arc<Engine>, files: &Files, question: &Question, crew: &dyn Crew) -> Result<Advice> {
+    if !crew.reads_here() {
+        refuse("--workers", question, &["workload", "total-rows"])?;
+    }
     let mut study = Study::new(engine, question.dialect);
-    let tables = files::attach(engine, &mut study, files).await?;
+    let tables = files::attach(engine, &mut study, files, crew).await?;
+    let tables = tables.into_iter().map(|(table, rows)| (table, crew.counter(rows))).collect();
     let queries = Queries::of_script(&mut study, question).await;
     advise(&study, tables, queries, question, false).await
+}
+
+/// `engine` only plans the keys, and gives the slice count where neither the question nor the source does.
+pub async fn for_source(
+    engine: &Arc<Engine>,
+    source: &SourceConfig,
+    names: &[String],
+    question: &Question,
+) -> Result<Advice> {
+    refuse("--source", question, &["workload", "total-rows", "weight"])?;
+    check(question, names.len())?;
+    let layouts = source.source().layouts().await?;
+    let (link, mut tables) = (Link::open(source).await?, Vec::new());
+    for name in names {
+        let (found, mut table, mut warnings) =
+            DatabaseTable::find(&link, source, &layouts, &ObjectName::typed(name)).await?;
+        if table.slices == 0 {
+            table.slices = engine.options().slices;
+            warnings
+                .extend(question.slices.is_empty().then(|| "The source gives no slice count; give --slices.".into()));
+        }
+        let mut study = Study::new(engine, question.dialect);
+        study.attach(&table.name.table, table.schema(), Box::new(|| futures::stream::empty().boxed()))?;
+        for mut advice in advise(&study, vec![(table, Box::new(found))], None, question, true).await?.tables {
+            // Only part of the table's definition was read, and the statements are Redshift's.
+            advice.ddl.clear();
+            advice.alter.retain(|_| source.kind == Kind::Redshift);
+            advice.warnings.append(&mut warnings);
+            tables.push(advice);
+        }
+    }
+    link.close().await.map(|()| Advice { tables, workload: None })
 }
 
 /// With no names, for every table. The tables that the workload joins to the named ones are advised with them.
@@ -44,9 +94,9 @@ pub async fn for_stored(engine: &Arc<Engine>, names: &[String], question: &Quest
     let mut study = Study::new(engine, question.dialect);
     let all = study.tables()?;
     let mut tables: Vec<_> = names.iter().map(|name| study.table(&ObjectName::typed(name))).try_collect()?;
-    let is_for_one = !question.keys.is_empty() || question.filter.is_some() || question.total_rows.is_some();
+    let is_for_one = question.flag_among(ABOUT_ONE_TABLE).is_some();
     let queries = match question.workload {
-        None if is_for_one || question.weight.is_some() => None,
+        None if is_for_one => None,
         None => Queries::of_history(engine, &mut study).await,
         Some(_) => Queries::of_script(&mut study, question).await,
     };
@@ -59,7 +109,10 @@ pub async fn for_stored(engine: &Arc<Engine>, names: &[String], question: &Quest
     tables.extend(
         all.iter().filter(|table| names.is_empty() || !is_for_one && joined.contains(&&table.definition.name)).cloned(),
     );
-    let tables = tables.iter().unique_by(|table| table.id).map(|table| TableDefinition::clone(&table.definition));
+    let tables = tables
+        .iter()
+        .unique_by(|table| table.id)
+        .map(|table| (TableDefinition::clone(&table.definition), Box::new(Here) as _));
     advise(&study, tables.collect(), queries, question, true).await
 }
 
@@ -105,7 +158,7 @@ impl Queries {
 
 async fn advise(
     study: &Study,
-    tables: Vec<TableDefinition>,
+    tables: Vec<Asked<'_>>,
     queries: Option<Queries>,
     question: &Question,
     is_stored: bool,
@@ -114,12 +167,13 @@ async fn advise(
     let slice_counts: Vec<u32> = question.slices.iter().unique().map(|&count| check_slices(count)).try_collect()?;
     let hash = question.hash.as_deref().map(str::parse::<HashFamily>).transpose()?;
     let mut subjects = Vec::new();
-    for table in tables {
+    for (table, counter) in tables {
         let is_for_hive = question.dialect == Dialect::Hive && !is_stored && table.hash == HashFamily::Default;
         let hash = hash.unwrap_or(if is_for_hive { HashFamily::Hive2 } else { table.hash });
         let slices = slice_counts.first().copied().unwrap_or(table.slices);
         let table = TableDefinition { slices, hash, ..table };
-        let judged = candidates::judge(study, &table, slice_counts.get(1..).unwrap_or_default(), question).await?;
+        let judged =
+            candidates::judge(study, &*counter, &table, slice_counts.get(1..).unwrap_or_default(), question).await?;
         let sample =
             if queries.is_some() { sample(study, &table).await? } else { RecordBatch::new_empty(table.schema()) };
         subjects.push(Subject { table, is_stored, judged, sample });
@@ -163,14 +217,16 @@ async fn advise(
     Ok(Advice { tables: subjects.into_iter().zip(layouts).map(advice).collect(), workload })
 }
 
+/// The `flags` need rows in this process, which `way` does not bring.
+fn refuse(way: &str, question: &Question, flags: &[&str]) -> Result<()> {
+    match question.flag_among(flags) {
+        Some(flag) => unsupported!("--{flag} with {way} (run it on files of the rows, or of a sample)"),
+        None => Ok(()),
+    }
+}
+
 fn check(question: &Question, tables: usize) -> Result<()> {
-    let for_one = [
-        ("key", !question.keys.is_empty()),
-        ("where", question.filter.is_some()),
-        ("total-rows", question.total_rows.is_some()),
-        ("weight", question.weight.is_some()),
-    ];
-    if let Some((flag, _)) = for_one.iter().find(|(_, given)| *given && tables > 1) {
+    if let Some(flag) = question.flag_among(ABOUT_ONE_TABLE).filter(|_| tables > 1) {
         invalid!("--{flag} is about one table, and {tables} are named; for the parts of one table, give their folder");
     }
     if question.weight.is_some() && question.workload.is_some() {

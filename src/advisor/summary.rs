@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray};
 use arrow::datatypes::{DataType, Int64Type};
 use futures::TryStreamExt;
 use itertools::{Itertools, izip};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::keys::{KeyCounts, NULL_KEY};
 use crate::engine::Batches;
 use crate::error::{Error, Result, invalid};
 use crate::placement::{HashFamily, Hashes, KeyColumn, fingerprints};
-use crate::types::{ColumnType, Renderer, excerpt, fold_case};
+use crate::types::{ColumnType, Renderer, Spelling, excerpt, fold_case, parse_column};
 
 /// With this many counters for each slice, a key that is lost is too small to tilt one.
 const COUNTERS_PER_SLICE: usize = 70;
@@ -21,7 +22,7 @@ const COUNTERS_MIN: usize = 4096;
 const NAMED_ONE_IN: u64 = 4000;
 
 /// What to summarise. The batches hold the table's columns, then any computed ones, then any weight.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Plan {
     /// Each column's type, and whether it ignores case.
     pub columns: Vec<(ColumnType, bool)>,
@@ -34,13 +35,13 @@ pub struct Plan {
     pub slice_counts: Vec<u32>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Summary {
     pub rows: u64,
     pub keys: Vec<KeySummary>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct KeySummary {
     /// For each slice count, the rows and bytes on each slice.
     pub slices: Vec<Vec<(u64, u64)>>,
@@ -50,6 +51,21 @@ pub struct KeySummary {
     pub repeats: u64,
     /// A frequent key's text, and its slice under each slice count.
     pub names: FxHashMap<u64, (String, Vec<u32>)>,
+    /// Not every row was placed as the plan's hash would place it, so `slices` is one outcome that chance could give.
+    pub is_example: bool,
+}
+
+/// What a database's GROUP BY gave for one candidate.
+pub struct Counted<'a> {
+    /// The most frequent keys, column by column.
+    pub texts: Vec<Vec<Option<&'a str>>>,
+    pub rows: Vec<u64>,
+    /// With the keys that are not listed.
+    pub all_keys: u64,
+    pub all_rows: u64,
+    pub row_bytes: u64,
+    /// The texts stand in for values that the hash would take otherwise.
+    pub stands_in: bool,
 }
 
 /// Batches go to the cores in turn, so the same rows in the same order give the same summary.
@@ -80,7 +96,7 @@ pub async fn summarise(plan: Arc<Plan>, mut batches: Batches) -> Result<Summary>
 }
 
 impl Summary {
-    fn new(plan: &Plan) -> Self {
+    pub fn new(plan: &Plan) -> Self {
         let most_slices = plan.slice_counts.iter().copied().max().unwrap_or(1) as usize;
         let key = KeySummary {
             slices: plan.slice_counts.iter().map(|&count| vec![(0, 0); count as usize]).collect(),
@@ -88,6 +104,7 @@ impl Summary {
             nulls: 0,
             repeats: 0,
             names: FxHashMap::default(),
+            is_example: false,
         };
         Self { rows: 0, keys: vec![key; plan.keys.len()] }
     }
@@ -121,7 +138,46 @@ impl Summary {
         Ok(())
     }
 
-    fn merge(&mut self, other: Self) -> Result<()> {
+    /// The whole of the candidate `at`. The rows of keys that are not listed are shared evenly among the slices.
+    pub fn add_counted(&mut self, plan: &Plan, at: usize, counted: &Counted<'_>) -> Result<()> {
+        let &Counted { all_keys, all_rows, row_bytes, .. } = counted;
+        if at == 0 {
+            self.count_rows(all_rows.into())?;
+        }
+        let listed = counted.rows.iter().try_fold(0_u64, |sum, &rows| sum.checked_add(rows));
+        let Some(other_rows) = listed.and_then(|listed| all_rows.checked_sub(listed)).filter(|_| all_rows == self.rows)
+        else {
+            invalid!("two counts of the table differ; give a condition that picks the same rows each time");
+        };
+        let summary = &mut self.keys[at];
+        let column = |(&column, texts): (&usize, &Vec<Option<&str>>)| {
+            let (column_type, mut rejects) = (plan.columns[column].0.clone(), Vec::new());
+            let values = parse_column(&column_type, texts.iter().copied(), &Spelling::default(), &mut rejects)?;
+            if rejects.is_empty() {
+                return Ok::<_, Error>(KeyColumn { values, column_type });
+            }
+            // Such as a date of `infinity`, which is still a key.
+            summary.is_example = true;
+            Ok(KeyColumn { values: Arc::new(StringViewArray::from(texts.clone())), column_type: ColumnType::Text })
+        };
+        let key: Vec<_> = plan.keys[at].iter().zip(&counted.texts).map(column).try_collect()?;
+        let bytes = counted.rows.iter().map(|rows| rows.saturating_mul(row_bytes)).collect_vec();
+        summary.add(plan, &key, &counted.rows, &bytes, all_rows / NAMED_ONE_IN)?;
+        summary.is_example |= counted.stands_in || other_rows > 0;
+        if other_rows > 0 {
+            summary.counts.add_unlisted(all_keys.saturating_sub(counted.rows.len() as u64).max(1), other_rows);
+        }
+        for slices in &mut summary.slices {
+            let count = slices.len() as u64;
+            for (slice, at) in slices.iter_mut().zip(0..) {
+                let rows = (other_rows + at) / count;
+                *slice = (slice.0 + rows, slice.1.saturating_add(rows.saturating_mul(row_bytes)));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn merge(&mut self, other: Self) -> Result<()> {
         for (ours, theirs) in self.keys.iter_mut().zip(other.keys) {
             for (slice, (rows, bytes)) in ours.slices.iter_mut().flatten().zip(theirs.slices.into_iter().flatten()) {
                 *slice = (slice.0 + rows, slice.1.saturating_add(bytes));

@@ -68,7 +68,13 @@ fn details(advice: &TableAdvice) -> String {
     let warnings = advice.warnings.iter().map(|warning| paragraph(&format!("Note: {warning}"), ""));
     let keys = (!advice.candidates.is_empty()).then(|| keys(advice));
     let explained = explained.into_iter().map(|key| in_full(key, advice.hash != "default"));
-    [heading].into_iter().chain(keys).chain(warnings).chain(explained).chain([advice.ddl.clone()]).join("\n\n")
+    [heading]
+        .into_iter()
+        .chain(keys)
+        .chain(warnings)
+        .chain(explained)
+        .chain(Some(advice.ddl.clone()).filter(|ddl| !ddl.is_empty()))
+        .join("\n\n")
 }
 
 fn standing(key: &Candidate) -> String {

@@ -1,16 +1,19 @@
 //! `skewd advise`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use axum::http::Method;
 use itertools::Itertools;
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::client::Client;
 use super::load::{Reading, absolute};
 use super::output::{Format, Outcome, say, say_json};
+use super::worker::Workers;
 use super::{Setup, advice_text};
-use crate::advisor::{self, Advice, Files, Question, Verdict};
+use crate::advisor::{self, Advice, Files, Here, Question, Verdict};
 use crate::engine::{Engine, EngineOptions};
 use crate::error::{Error, Result, invalid};
 use crate::ingest::read_text;
@@ -23,8 +26,11 @@ pub struct Arguments {
     #[arg(value_name = "FILE", required_unless_present = "tables", conflicts_with = "tables")]
     files: Vec<PathBuf>,
     /// A stored table; may be given more than once. Without --workload, a daemon's recent queries are used
-    #[arg(long = "table", value_name = "TABLE", conflicts_with_all = ["ddl", "Reading"])]
+    #[arg(long = "table", value_name = "TABLE", conflicts_with_all = ["ddl", "Reading", "Workers"])]
     tables: Vec<String>,
+    /// The --table is in this [[source]] of the configuration, which does the counting
+    #[arg(long, value_name = "NAME", requires = "tables", conflicts_with = "files")]
+    source: Option<String>,
     /// The slice count, then any others to compare it with, such as 16,32,128 [default: the table's, or 8]
     #[arg(long, value_delimiter = ',', value_name = "N")]
     slices: Vec<u64>,
@@ -60,6 +66,8 @@ pub struct Arguments {
     format: Format,
     #[command(flatten)]
     reading: Reading,
+    #[command(flatten)]
+    workers: Workers,
 }
 
 impl Arguments {
@@ -74,17 +82,26 @@ impl Arguments {
             workload: self.workload.as_deref().map(read_text).transpose()?,
             dialect: self.dialect,
         };
-        let advice = if self.files.is_empty() {
+        let advice = if self.files.is_empty() && self.source.is_none() {
             Client::with(setup, false, async |client| for_stored(client, &self.tables, &question).await).await?
         } else {
+            let source = self.source.map(|name| setup.config.source(&name).cloned()).transpose()?;
             let files = Files {
                 locations: self.files.iter().map(|file| absolute(file)).try_collect()?,
                 options: self.reading.options()?,
                 ddl: self.ddl.as_deref().map(read_text).transpose()?,
             };
+            let crew = if self.workers.are_named() { self.workers.crew(&setup.config)? } else { Box::new(Here) };
             let options = EngineOptions { file_roots: Vec::new(), ..setup.config.engine_options()? };
+            let advice = setup.compute.spawn(async move {
+                let (_folder, engine) = empty_engine(options)?;
+                match source {
+                    Some(source) => advisor::for_source(&engine, &source, &self.tables, &question).await,
+                    None => advisor::for_files(&engine, &files, &question, &*crew).await,
+                }
+            });
             tokio::select! {
-                advice = setup.compute.spawn(for_files(files, question, options)) => advice.map_err(Error::from)??,
+                advice = advice => advice.map_err(Error::from)??,
                 _ = tokio::signal::ctrl_c() => return Err(Error::Cancelled.into()),
             }
         };
@@ -101,10 +118,10 @@ pub async fn for_stored(client: &Client, tables: &[String], question: &Question)
     client.call(Method::POST, "advice", json!({ "tables": tables, "question": question })).await
 }
 
-/// Queries are planned in an empty store of their own, so no data folder is needed.
-async fn for_files(files: Files, question: Question, options: EngineOptions) -> Result<Advice> {
+/// A store to plan queries in, so that no data folder is needed. It lasts as long as its folder.
+pub fn empty_engine(options: EngineOptions) -> Result<(TempDir, Arc<Engine>)> {
     let folder = tempfile::tempdir().map_err(Error::io("make a folder in", &std::env::temp_dir()))?;
-    advisor::for_files(&Engine::open(folder.path(), options)?, &files, &question).await
+    Engine::open(folder.path(), options).map(|engine| (folder, engine))
 }
 
 fn check(advice: &Advice) -> Result<()> {

@@ -18,9 +18,10 @@ use tower::ServiceExt;
 use super::Setup;
 use super::output::{Failure, Outcome};
 use crate::error::{Error, Result};
-use crate::server::{App, ErrorBody, SessionInfo, SqlAnswer, Token, router, running_daemon};
+use crate::server::{App, ErrorBody, SessionInfo, SqlAnswer, router, running_daemon};
 use crate::sql::Dialect;
 use crate::store::Store;
+use crate::token::Token;
 
 /// How long to wait for a folder that another command holds, or that a daemon is still opening.
 const WAIT_MAX: Duration = Duration::from_secs(30);

@@ -12,8 +12,9 @@ use super::{Setup, report};
 use crate::engine::Session;
 use crate::error::Error;
 use crate::lab::{Case, Plan, Report, duration};
-use crate::server::{App, Daemon, Token};
+use crate::server::{App, Daemon};
 use crate::sql::Dialect;
+use crate::token::Token;
 use crate::types::grouped;
 
 const SCHEMA: &str = "demo";

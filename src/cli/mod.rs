@@ -13,6 +13,7 @@ mod report;
 mod results;
 mod serve;
 mod sql;
+mod worker;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -57,6 +58,8 @@ enum Command {
     Report(report::Arguments),
     /// Judge every key of files or stored tables, and choose keys for a workload
     Advise(advise::Arguments),
+    /// Read files for `skewd advise --workers`
+    Worker(worker::Arguments),
     /// Time TOP against SAMPLE on scratch tables
     Bench(bench::Arguments),
     /// Check every stored page
@@ -114,6 +117,7 @@ fn run(arguments: Arguments) -> Outcome {
             Command::Load(load) => load.run(setup).await,
             Command::Report(report) => report.run(setup).await,
             Command::Advise(advise) => advise.run(setup).await,
+            Command::Worker(worker) => worker.run(setup).await,
             Command::Bench(bench) => bench.run(setup).await,
             Command::Verify => maintain::verify(setup).await,
             Command::Backup { folder } => maintain::backup(setup, &folder).await,

@@ -9,7 +9,8 @@ use super::Setup;
 use super::output::{Outcome, note};
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::server::{App, Daemon, Token};
+use crate::server::{App, Daemon};
+use crate::token::Token;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,7 +31,7 @@ pub struct Addresses {
     pub pg: Option<SocketAddr>,
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     text.replacen("localhost:", "127.0.0.1:", 1)
         .parse()
         .map_err(|_| "write an IP address and a port, such as 127.0.0.1:9439")

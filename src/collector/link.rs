@@ -3,7 +3,6 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use itertools::Itertools;
 use tokio::time::timeout;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
@@ -11,7 +10,7 @@ use tokio_postgres::{Client, NoTls, SimpleQueryMessage, SimpleQueryRow};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{Kind, SourceConfig};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, causes};
 
 /// To connect and log in; also what a silent server gets beyond its statement timeout.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -39,7 +38,7 @@ impl<'a> Link<'a> {
                     .await
                     .map(detached),
             };
-            connected.map_err(|error| Error::Unavailable(format!("cannot connect: {}", causes(&error))))
+            connected.map_err(|error| Error::Unavailable(format!("cannot connect: {}", reason(&error))))
         };
         let silent = |_| Error::Unavailable(format!("cannot connect: no answer within {} s", PATIENCE.as_secs()));
         let client =
@@ -69,7 +68,7 @@ impl<'a> Link<'a> {
         let refusals = [SqlState::INSUFFICIENT_PRIVILEGE, SqlState::UNDEFINED_TABLE, SqlState::FEATURE_NOT_SUPPORTED];
         match self.send(query).await? {
             Err(error) if error.code().is_some_and(|code| refusals.contains(code)) => {
-                self.rows(&format!("ROLLBACK; {}", self.begin())).await.map(|_| Err(causes(&error)))
+                self.rows(&format!("ROLLBACK; {}", self.begin())).await.map(|_| Err(reason(&error)))
             }
             other => other.map(Ok).map_err(|error| self.failed(&error)),
         }
@@ -89,7 +88,7 @@ impl<'a> Link<'a> {
 
     fn failed(&self, error: &tokio_postgres::Error) -> Error {
         let advice = if error.code() == Some(&SqlState::QUERY_CANCELED) { "; raise the source's timeout" } else { "" };
-        self.source.failed(causes(error) + advice)
+        self.source.failed(reason(error) + advice)
     }
 }
 
@@ -99,10 +98,10 @@ fn detached((client, connection): (Client, impl Future<Output: Send> + Send + 's
     client
 }
 
-fn causes(error: &tokio_postgres::Error) -> String {
+fn reason(error: &tokio_postgres::Error) -> String {
     match error.as_db_error() {
         Some(refusal) => refusal.message().into(),
-        None => std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source()).join(": "),
+        None => causes(error),
     }
 }
 

@@ -27,6 +27,11 @@ pub trait Source: Send + Sync {
 
     /// Its tables as they are now.
     async fn read(&self) -> Result<Reading>;
+
+    /// Its tables' keys and slices, with no more work than those take. The other figures may be missing.
+    async fn layouts(&self) -> Result<Vec<TableFigures>> {
+        Ok(self.read().await?.tables)
+    }
 }
 
 /// What a source gave.

@@ -37,8 +37,7 @@ impl Source for Postgres {
 
     async fn read(&self) -> Result<Reading> {
         let (link, mut reading) = (Link::open(&self.0).await?, Reading::default());
-        for leaves in link.rows(LEAVES).await?.chunk_by(|a, b| (a.cell(0), a.cell(1)) == (b.cell(0), b.cell(1))) {
-            let (schema, table) = (leaves[0].cell(0).unwrap_or_default(), leaves[0].cell(1).unwrap_or_default());
+        for (schema, table, leaves) in by_table(&link.rows(LEAVES).await?) {
             match self.leaf_rows(&link, &format!("{}.{}", quoted(schema), quoted(table)), leaves).await? {
                 Ok(rows) => reading.tables.push(self.figures(schema, table, leaves, &rows)),
                 Err(why) => reading.notes.push(format!("{schema}.{table} is left out: {why}.")),
@@ -46,6 +45,22 @@ impl Source for Postgres {
         }
         link.close().await.map(|()| reading)
     }
+
+    async fn layouts(&self) -> Result<Vec<TableFigures>> {
+        let link = Link::open(&self.0).await?;
+        let leaves = link.rows(LEAVES).await?;
+        link.close().await?;
+        let estimates = |leaves: &[Row]| leaves.iter().map(|leaf| leaf.number(8).unwrap_or(0)).collect_vec();
+        Ok(by_table(&leaves)
+            .map(|(schema, table, leaves)| self.figures(schema, table, leaves, &estimates(leaves)))
+            .collect())
+    }
+}
+
+/// Each table's schema, name and rows of [`LEAVES`].
+fn by_table(leaves: &[Row]) -> impl Iterator<Item = (&str, &str, &[Row])> {
+    let tables = leaves.chunk_by(|a, b| (a.cell(0), a.cell(1)) == (b.cell(0), b.cell(1)));
+    tables.map(|leaves| (leaves[0].cell(0).unwrap_or_default(), leaves[0].cell(1).unwrap_or_default(), leaves))
 }
 
 impl Postgres {

@@ -40,7 +40,7 @@ use self::planners::Planners;
 pub use self::session::{Session, TransactionState};
 pub(crate) use self::shuffle::compacted;
 pub(crate) use self::statements::{ALL_ROWS_MAX, describe, new_table};
-pub(crate) use self::streamed::Opener;
+
 pub(crate) use self::study::Study;
 pub use self::tracker::Stats;
 pub(crate) use self::usage::{JoinUse, ScanUse, Usage};

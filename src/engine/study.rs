@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 
 use super::context::{Client, Context};
-use super::outcome::Rows;
+use super::outcome::{ResultColumn, Rows};
 use super::plan::{self, Purpose};
 use super::streamed::{Opener, streamed_table};
 use super::tracker::Tracker;
@@ -50,6 +50,26 @@ impl Study {
     pub fn attach(&mut self, name: &str, schema: SchemaRef, open: Opener) -> Result<()> {
         self.client.attached.insert(name.to_owned(), streamed_table(schema, open)?);
         Ok(())
+    }
+
+    /// What [`Self::read`] would give, without running the query.
+    pub fn columns(&self, query: &str) -> Result<Vec<ResultColumn>> {
+        let query = sql::parse_query(query, self.dialect())?;
+        Ok(plan::plan(&self.context(&Tracker::start()), &query, Purpose::Write)?.columns)
+    }
+
+    /// Whether the query takes each row of one table by itself, so that it can be run on the table's parts.
+    #[cfg(feature = "workers")]
+    pub fn is_row_by_row(&self, query: &str) -> Result<bool> {
+        use datafusion::common::tree_node::TreeNodeRecursion;
+        use datafusion::logical_expr::LogicalPlan::{Aggregate, Subquery, Window};
+
+        let bound = plan::bind(&self.context(&Tracker::start()), &sql::parse_query(query, self.dialect())?)?;
+        let ended = bound.plan.apply_with_subqueries(|node| match node {
+            Aggregate(_) | Subquery(_) | Window(_) => Ok(TreeNodeRecursion::Stop),
+            _ => Ok(if node.inputs().len() > 1 { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue }),
+        })?;
+        Ok(ended != TreeNodeRecursion::Stop)
     }
 
     pub async fn read(&self, query: &str) -> Result<Rows> {

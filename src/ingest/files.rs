@@ -1,37 +1,52 @@
-//! Finds the files that a path stands for, within the folders that statements may use, and opens them.
+//! Finds the files that a location stands for, within the places that statements may use.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
+use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use itertools::Itertools;
+use object_store::ObjectMeta;
+use serde::{Deserialize, Serialize};
 
+use super::s3::{self, Bucket, Object, S3Login};
 use crate::error::{Error, Result, unsupported};
 
 const FOLDER_DEPTH_MAX: usize = 32;
+const GLOB_MARKS: [char; 3] = ['*', '?', '['];
 
-#[derive(Debug, Clone)]
+type FolderValue = (String, Option<String>);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct InputFile {
+    /// Or `s3://bucket/key`.
     pub path: PathBuf,
     pub bytes: u64,
     /// From folders named `column=value`, as Hive and Spark write partitions.
-    pub folder_values: Vec<(String, Option<String>)>,
+    pub folder_values: Vec<FolderValue>,
+    /// An object's ETag.
+    tag: Option<String>,
+    /// It holds the keys, so it never leaves this process.
+    #[serde(skip)]
+    bucket: Option<Bucket>,
 }
 
 impl InputFile {
     /// A file of the daemon's own, holding rows that a client sent.
     pub fn spooled(path: &Path) -> Result<Self> {
         let bytes = fs::metadata(path).map_err(Error::io("read", path))?.len();
-        Ok(Self { path: path.to_owned(), bytes, folder_values: Vec::new() })
+        Ok(Self { path: path.to_owned(), bytes, ..Self::default() })
+    }
+
+    pub(super) fn object(&self) -> io::Result<Option<Object>> {
+        let place = self.bucket.clone().zip(s3::split(&self.path));
+        place.map(|(bucket, (_, key))| Object::new(bucket, key, self.tag.clone(), self.bytes)).transpose()
     }
 }
 
 /// Where statements may read and write.
 #[derive(Debug, Clone, Default)]
 pub struct FileAccess {
-    /// Canonical. With none, anywhere.
+    /// Canonical, or in S3. With none, anywhere.
     roots: Vec<PathBuf>,
     /// The store's own folder, which is never a user's file.
     data_folder: Option<PathBuf>,
@@ -39,7 +54,10 @@ pub struct FileAccess {
 
 impl FileAccess {
     pub fn new(roots: &[PathBuf], data_folder: &Path) -> Result<Self> {
-        let canonical = |root: &PathBuf| root.canonicalize().map_err(Error::io("use the file root", root));
+        let canonical = |root: &PathBuf| match s3::split(root) {
+            Some(_) => Ok(root.clone()),
+            None => root.canonicalize().map_err(Error::io("use the file root", root)),
+        };
         Ok(Self { roots: roots.iter().map(canonical).try_collect()?, data_folder: data_folder.canonicalize().ok() })
     }
 
@@ -47,7 +65,8 @@ impl FileAccess {
     pub fn resolve(&self, location: &str) -> Result<PathBuf> {
         let local = location.strip_prefix("file://").unwrap_or(location);
         if let Some((scheme, _)) = local.split_once("://") {
-            unsupported!("a location in {scheme}:// (copy the files to this machine)");
+            let advice = if scheme == "s3" { "S3 is only read" } else { "use files on this machine, or s3://" };
+            unsupported!("a location in {scheme}:// ({advice})");
         }
         let path = std::path::absolute(local).map_err(|error| Error::file(Path::new(local), error))?;
         self.check(&path).map(|()| path)
@@ -57,7 +76,8 @@ impl FileAccess {
         let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok()).unwrap_or(path);
         // What does not exist yet cannot be followed, so it may not climb.
         let climbs = path.strip_prefix(existing).is_ok_and(|rest| rest.iter().any(|part| part == ".."));
-        let real = existing.canonicalize().ok().filter(|_| !climbs);
+        let real = if s3::split(path).is_some() { Some(path.to_owned()) } else { existing.canonicalize().ok() };
+        let real = real.filter(|_| !climbs);
         let within = |folder: &PathBuf| real.as_ref().is_some_and(|real| real.starts_with(folder));
         if self.data_folder.iter().any(within) {
             return Err(Error::Denied(format!("{} is inside the data folder; use another place", path.display())));
@@ -69,39 +89,112 @@ impl FileAccess {
     }
 
     /// The files of a path, a folder or a glob, in order of their names. Redshift's COPY also takes a `prefix`.
-    pub fn find(&self, location: &str, prefix: bool) -> Result<Vec<InputFile>> {
-        let path = self.resolve(location)?;
+    pub async fn find(&self, location: &str, prefix: bool, login: &S3Login) -> Result<Vec<InputFile>> {
+        match s3::split(Path::new(location)) {
+            Some((bucket, key)) => self.find_objects(bucket, key, prefix, login).await,
+            None => self.find_here(self.resolve(location)?, prefix),
+        }
+    }
+
+    /// Files that another process found, if this one may read them and sees the same.
+    #[cfg(feature = "workers")]
+    pub fn admit(&self, mut files: Vec<InputFile>) -> Result<Vec<InputFile>> {
+        let mut buckets = std::collections::HashMap::new();
+        for file in &mut files {
+            self.check(&file.path)?;
+            if let Some((name, _)) = s3::split(&file.path) {
+                if !buckets.contains_key(name) {
+                    buckets.insert(name.to_owned(), Bucket::open(name, &S3Login::default())?);
+                }
+                file.bucket = buckets.get(name).cloned();
+            } else if !fs::metadata(&file.path).is_ok_and(|seen| seen.is_file() && seen.len() == file.bytes) {
+                return Err(Error::file(
+                    &file.path,
+                    "it is missing here, or has another size; share its folder under this path",
+                ));
+            }
+        }
+        Ok(files)
+    }
+
+    async fn find_objects(&self, name: &str, key: &str, prefix: bool, login: &S3Login) -> Result<Vec<InputFile>> {
+        let locate = |key: &str| PathBuf::from(format!("{}{name}/{key}", s3::SCHEME));
+        let (literal, path) = (key.split(GLOB_MARKS).next().unwrap_or_default(), locate(key));
+        self.check(&locate(literal))?;
+        let (bucket, failed) = (Bucket::open(name, login)?, |error| Error::file(&path, error));
+        let file = |object: ObjectMeta, folder_values| {
+            let (path, bucket) = (locate(object.location.as_ref()), Some(bucket.clone()));
+            self.check(&path).map(|()| InputFile { path, bytes: object.size, folder_values, tag: object.e_tag, bucket })
+        };
+        if let Some(object) = bucket.head(key).await.map_err(failed)? {
+            return Ok(vec![file(object, Vec::new())?]);
+        }
+        let listed = bucket.list(literal).await.map_err(failed)?;
+        let folder = key.trim_end_matches('/');
+        let is_folder = folder.is_empty()
+            || listed.iter().any(|object| object.location.as_ref().starts_with(&format!("{folder}/")));
+        let (base, pattern) = match is_folder {
+            true => (folder, glob::Pattern::escape(folder)),
+            false => (literal.rsplit_once('/').map_or("", |(folder, _)| folder), pattern(key, prefix)),
+        };
+        let pattern = glob::Pattern::new(&pattern).map_err(|error| Error::file(&path, error))?;
+        let within_names = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+        let values = |object: &ObjectMeta| {
+            let key = Path::new(object.location.as_ref());
+            let rest = key.strip_prefix(base).ok().filter(|rest| !rest.ancestors().any(is_hidden))?;
+            key.ancestors().find(|part| pattern.matches_path_with(part, within_names))?;
+            Some(
+                rest.parent()
+                    .iter()
+                    .flat_map(|folders| folders.iter())
+                    .filter_map(|name| folder_value(name.as_ref()))
+                    .collect(),
+            )
+        };
+        // An object with no bytes has no rows, and is how some tools mark a folder.
+        let found =
+            listed.into_iter().filter(|object| object.size > 0).filter_map(|object| Some((values(&object)?, object)));
+        let found = found.sorted_by_cached_key(|(_, object)| PathBuf::from(object.location.as_ref()));
+        let found: Vec<_> = found.map(|(values, object)| file(object, values)).try_collect()?;
+        if found.is_empty() {
+            Err(Error::file(&path, "there is no such object or folder, or it is empty"))
+        } else {
+            Ok(found)
+        }
+    }
+
+    fn find_here(&self, path: PathBuf, prefix: bool) -> Result<Vec<InputFile>> {
         let mut found = Vec::new();
         if path.exists() {
             return self.add(&path, &[], 0, &mut found).map(|()| found);
         }
-        let text = path.to_string_lossy();
-        let is_glob = text.contains(['*', '?', '[']);
-        let pattern = if is_glob { text.into() } else { glob::Pattern::escape(&text) + if prefix { "*" } else { "" } };
-        for matched in glob::glob(&pattern).map_err(|error| Error::file(&path, error))? {
+        for matched in
+            glob::glob(&pattern(&path.to_string_lossy(), prefix)).map_err(|error| Error::file(&path, error))?
+        {
             let matched = matched.map_err(|error| Error::file(&path, error.error()))?;
             if !is_hidden(&matched) {
                 // The folders that the glob ranges over are partitions, as they would be under a folder.
                 let ranged = matched.ancestors().skip(1).take_while(|folder| !path.starts_with(folder)).collect_vec();
-                let values = ranged.into_iter().rev().chain([&*matched]).filter_map(folder_value).collect_vec();
+                let values = ranged
+                    .into_iter()
+                    .rev()
+                    .chain([&*matched])
+                    .filter(|part| part.is_dir())
+                    .filter_map(folder_value)
+                    .collect_vec();
                 self.add(&matched, &values, 0, &mut found)?;
             }
         }
         if found.is_empty() { Err(Error::file(&path, "there is no such file or folder")) } else { Ok(found) }
     }
 
-    fn add(
-        &self,
-        path: &Path,
-        values: &[(String, Option<String>)],
-        depth: usize,
-        found: &mut Vec<InputFile>,
-    ) -> Result<()> {
+    fn add(&self, path: &Path, values: &[FolderValue], depth: usize, found: &mut Vec<InputFile>) -> Result<()> {
         self.check(path)?;
         let failed = |error| Error::file(path, error);
         let metadata = fs::metadata(path).map_err(failed)?;
         if metadata.is_file() {
-            found.push(InputFile { path: path.to_owned(), bytes: metadata.len(), folder_values: values.to_vec() });
+            let (path, folder_values) = (path.to_owned(), values.to_vec());
+            found.push(InputFile { path, bytes: metadata.len(), folder_values, ..InputFile::default() });
             return Ok(());
         }
         if !metadata.is_dir() || depth > FOLDER_DEPTH_MAX {
@@ -109,15 +202,24 @@ impl FileAccess {
         }
         let entries: Vec<_> = fs::read_dir(path).and_then(|all| all.map_ok(|e| e.path()).collect()).map_err(failed)?;
         for entry in entries.into_iter().filter(|entry| !is_hidden(entry)).sorted() {
-            self.add(&entry, &values.iter().cloned().chain(folder_value(&entry)).collect_vec(), depth + 1, found)?;
+            let value = folder_value(&entry).filter(|_| entry.is_dir());
+            self.add(&entry, &values.iter().cloned().chain(value).collect_vec(), depth + 1, found)?;
         }
         Ok(())
     }
 }
 
-fn folder_value(path: &Path) -> Option<(String, Option<String>)> {
+fn pattern(location: &str, prefix: bool) -> String {
+    if location.contains(GLOB_MARKS) {
+        location.into()
+    } else {
+        glob::Pattern::escape(location) + if prefix { "*" } else { "" }
+    }
+}
+
+fn folder_value(path: &Path) -> Option<FolderValue> {
     let name = path.file_name()?.to_string_lossy();
-    let (column, value) = name.split_once('=').filter(|_| path.is_dir())?;
+    let (column, value) = name.split_once('=')?;
     let value = percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned();
     Some((column.to_lowercase(), Some(value).filter(|value| value != "__HIVE_DEFAULT_PARTITION__")))
 }
@@ -125,74 +227,4 @@ fn folder_value(path: &Path) -> Option<(String, Option<String>)> {
 /// Hadoop's rule, which passes over `_SUCCESS` and `.crc` files.
 fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(['.', '_']))
-}
-
-/// How far one pass over a statement's files has come, in bytes on disk.
-#[derive(Debug, Default)]
-pub struct Progress {
-    done: AtomicU64,
-    total: AtomicU64,
-}
-
-impl Progress {
-    pub(super) fn start(&self, total_bytes: u64) {
-        self.done.store(0, Ordering::Relaxed);
-        self.total.store(total_bytes, Ordering::Relaxed);
-    }
-
-    pub(super) fn advance(&self, bytes: u64) {
-        self.done.fetch_add(bytes, Ordering::Relaxed);
-    }
-
-    /// Bytes read, and bytes in all.
-    pub fn bytes(&self) -> (u64, u64) {
-        (self.done.load(Ordering::Relaxed), self.total.load(Ordering::Relaxed))
-    }
-}
-
-struct Counted(File, Arc<Progress>);
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&bytes| self.1.advance(bytes as u64))
-    }
-}
-
-pub(super) enum Contents {
-    Parquet(File),
-    /// Decompressed, but not yet decoded.
-    Text(Box<dyn Read + Send>),
-}
-
-/// Opens a file according to its signature.
-pub(super) fn open(path: &Path, progress: &Arc<Progress>) -> io::Result<Contents> {
-    let mut file = BufReader::new(Counted(File::open(path)?, progress.clone()));
-    Ok(Contents::Text(match file.fill_buf()? {
-        [b'P', b'A', b'R', b'1', 0..0x20, ..] => return Ok(Contents::Parquet(file.into_inner().0)),
-        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(file)?),
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', b'S', b'Y', ..] => {
-            Box::new(bzip2::bufread::MultiBzDecoder::new(file))
-        }
-        [b'P', b'K', 3, 4, ..] => {
-            return Err(io::Error::other("this is a ZIP or Excel file; unpack it, or save it as CSV"));
-        }
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            return Err(io::Error::other("this is an xz file; unpack it, or use gzip, zstd or bzip2"));
-        }
-        _ => Box::new(file),
-    }))
-}
-
-/// A whole file of text, such as a script. It is UTF-8, unless a byte-order mark says otherwise.
-pub fn read_text(path: &Path) -> Result<String> {
-    File::open(path).and_then(decode_text).map_err(|error| Error::file(path, error))
-}
-
-pub fn decode_text(bytes: impl Read) -> io::Result<String> {
-    io::read_to_string(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
-        .map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData => io::Error::other("it is not UTF-8 text; save it as UTF-8"),
-            _ => error,
-        })
 }

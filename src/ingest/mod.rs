@@ -2,12 +2,15 @@
 
 mod cells;
 mod chunks;
+mod contents;
 mod convert;
 mod delimited;
 mod files;
 mod json;
 mod options;
+mod parquet;
 mod pieces;
+mod s3;
 mod sniff;
 mod survey;
 mod typed;
@@ -16,10 +19,12 @@ use std::sync::Arc;
 
 use futures::{Stream, StreamExt, TryStreamExt};
 
+pub use self::contents::{Progress, decode_text, read_text};
 pub use self::convert::{Loaded, Target};
-pub use self::files::{FileAccess, InputFile, Progress, decode_text, read_text};
+pub use self::files::{FileAccess, InputFile};
 pub use self::options::{Format, Header, ReadOptions, TextLimits, parse_encoding};
 use self::pieces::{Piece, Pieces};
+pub use self::s3::S3Login;
 pub use self::survey::Survey;
 use crate::error::Result;
 use crate::types::Column;
@@ -37,6 +42,16 @@ impl Dataset {
         Self { files: files.into(), options: Arc::new(options), progress }
     }
 
+    #[cfg(feature = "workers")]
+    pub fn files(&self) -> &[InputFile] {
+        &self.files
+    }
+
+    #[cfg(feature = "workers")]
+    pub fn options(&self) -> &ReadOptions {
+        &self.options
+    }
+
     /// Reads every row to find the columns' names and types.
     pub async fn survey(&self) -> Result<Survey> {
         self.survey_pieces(usize::MAX).await
@@ -47,10 +62,10 @@ impl Dataset {
         self.survey_pieces(1).await
     }
 
-    /// Enough of a survey to settle how values are spelled: all the rows only if the first leave that open.
-    pub async fn spellings(&self) -> Result<Survey> {
+    /// Enough of a survey to settle how values are spelled: `whole` is awaited only if the first rows leave that open.
+    pub async fn spellings(&self, whole: impl Future<Output = Result<Survey>>) -> Result<Survey> {
         let first = self.glance().await?;
-        if first.is_unsettled() { self.survey().await } else { Ok(first) }
+        if first.is_unsettled() { whole.await } else { Ok(first) }
     }
 
     async fn survey_pieces(&self, pieces_max: usize) -> Result<Survey> {

@@ -2,11 +2,12 @@
 
 use bytesize::ByteSize;
 use encoding_rs::Encoding;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, invalid};
 use crate::types::{Spelling, TextLayout};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
     /// Found from the contents, as are the delimiter, a title and the header.
     Detect,
@@ -15,7 +16,7 @@ pub enum Format {
     Parquet,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Header {
     /// Fields are matched to columns by position.
     Absent,
@@ -24,7 +25,7 @@ pub enum Header {
     Present,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ReadOptions {
     pub format: Format,
     pub delimiter: Option<u8>,
@@ -41,9 +42,11 @@ pub struct ReadOptions {
     pub trim_end: bool,
     pub skip_blank_lines: bool,
     pub fill_short_rows: bool,
-    /// UTF-8, unless a byte-order mark says otherwise.
-    pub encoding: Option<&'static Encoding>,
+    /// A name from [`parse_encoding`]. With none it is UTF-8, unless a byte-order mark says otherwise.
+    pub encoding: Option<String>,
     pub spelling: Spelling,
+    /// Those of the process that reads.
+    #[serde(skip)]
     pub limits: TextLimits,
 }
 
@@ -138,10 +141,10 @@ impl ReadOptions {
 }
 
 /// Takes Redshift's names, such as `UTF16LE`, as well as the web's.
-pub fn parse_encoding(name: &str) -> Result<&'static Encoding> {
+pub fn parse_encoding(name: &str) -> Result<String> {
     let label = name.to_lowercase().replace("utf16", "utf-16").replace("latin-1", "latin1");
     match Encoding::for_label_no_replacement(label.as_bytes()) {
-        Some(encoding) => Ok(encoding),
+        Some(encoding) => Ok(encoding.name().into()),
         None => invalid!("there is no encoding named {name:?}; try utf-8, windows-1252, utf-16le or shift_jis"),
     }
 }

@@ -1,24 +1,19 @@
 //! Cuts a file of any format into pieces that can be worked on in parallel.
 
-use std::fs::File;
 use std::io::Read;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, TimeUnit};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
-};
 
 use super::chunks::{Chunk, Chunker, count_lines};
+use super::contents::{self, Contents};
 use super::delimited::{Splitter, Syntax};
-use super::files::{self, Contents};
+use super::parquet::Parquet;
 use super::sniff::{Sniffed, sniff};
 use super::{Format, InputFile, Progress, ReadOptions};
 use crate::error::{Error, Result};
-
-const PARQUET_BATCH_ROWS: usize = 16_384;
 
 pub struct Piece {
     pub file: Arc<InputFile>,
@@ -66,18 +61,15 @@ pub struct Pieces {
 
 enum Source {
     Text { chunker: Chunker<Box<dyn Read + Send>>, layout: Option<Arc<Sniffed>> },
-    Parquet { reader: ParquetRecordBatchReader, next_row: u64, row_bytes: f64, progress: Arc<Progress> },
+    Parquet { parquet: Parquet, next_row: u64, progress: Arc<Progress> },
 }
 
 impl Pieces {
     pub fn open(file: &InputFile, options: &ReadOptions, progress: &Arc<Progress>) -> Result<Self> {
         let failed = |problem: &str| Err(Error::file(&file.path, problem));
-        let source = match (files::open(&file.path, progress).map_err(|e| Error::file(&file.path, e))?, options.format)
-        {
+        let source = match (contents::open(file, progress).map_err(|e| Error::file(&file.path, e))?, options.format) {
             (Contents::Parquet(_), Format::JsonLines) => return failed("this is a Parquet file, not JSON"),
-            (Contents::Parquet(opened), _) => {
-                open_parquet(opened, file.bytes, progress).map_err(|error| Error::file(&file.path, error))?
-            }
+            (Contents::Parquet(parquet), _) => Source::Parquet { parquet, next_row: 1, progress: progress.clone() },
             (Contents::Text(_), Format::Parquet) => return failed("this is not a Parquet file"),
             (Contents::Text(bytes), _) => open_text(bytes, file, options)?,
         };
@@ -95,11 +87,11 @@ impl Pieces {
                     None => Body::Json(chunk),
                 })
             }
-            Source::Parquet { reader, next_row, row_bytes, progress } => {
-                let batch = reader.next().transpose().map_err(|error| Error::file(path, error))?;
-                let schema = arrow::array::RecordBatchReader::schema(reader);
-                batch.or_else(|| (!self.started).then(|| RecordBatch::new_empty(schema))).map(|batch| {
-                    progress.advance((batch.num_rows() as f64 * *row_bytes) as u64);
+            Source::Parquet { parquet, next_row, progress } => {
+                parquet.batches.next().transpose().map_err(|error| Error::file(path, error))?.map(|batch| {
+                    progress.advance(
+                        (batch.num_rows() as f64 / parquet.rows.max(1) as f64 * self.file.bytes as f64) as u64,
+                    );
                     *next_row += batch.num_rows() as u64;
                     Body::Typed { first_row: *next_row - batch.num_rows() as u64, batch }
                 })
@@ -118,24 +110,10 @@ impl Iterator for Pieces {
     }
 }
 
-fn open_parquet(file: File, bytes: u64, progress: &Arc<Progress>) -> parquet::errors::Result<Source> {
-    let stored = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new().with_skip_arrow_metadata(true))?;
-    // Text is read straight into the views that tables hold.
-    let fields = stored.schema().fields().iter().map(|field| match field.data_type() {
-        DataType::Utf8 => field.as_ref().clone().with_data_type(DataType::Utf8View),
-        _ => field.as_ref().clone(),
-    });
-    let schema = Arc::new(arrow::datatypes::Schema::new(fields.collect::<Vec<_>>()));
-    let metadata =
-        ArrowReaderMetadata::try_new(stored.metadata().clone(), ArrowReaderOptions::new().with_schema(schema))?;
-    let row_bytes = bytes as f64 / metadata.metadata().file_metadata().num_rows().max(1) as f64;
-    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata).with_batch_size(PARQUET_BATCH_ROWS);
-    Ok(Source::Parquet { reader: reader.build()?, next_row: 1, row_bytes, progress: progress.clone() })
-}
-
 fn open_text(bytes: Box<dyn Read + Send>, file: &InputFile, options: &ReadOptions) -> Result<Source> {
     // Naming UTF-8 would have bad bytes replaced; passing them through has them reported.
-    let encoding = options.encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
+    let encoding = options.encoding.as_ref().and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes()));
+    let encoding = encoding.filter(|encoding| *encoding != encoding_rs::UTF_8);
     let decoded = DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).strip_bom(true).build(bytes);
     let mut chunker = Chunker::new(Box::new(decoded) as Box<dyn Read + Send>, options.limits);
     let mut lines_left = options.skip_lines;

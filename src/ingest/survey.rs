@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use chrono::Timelike;
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
 use super::convert::{Fields, Source, same_name};
 use super::pieces::Piece;
@@ -18,7 +19,7 @@ use crate::types::{
 const DECIMAL_PLACES_MAX: usize = 9;
 
 /// What the values seen so far allow. Surveys of separate pieces merge.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Survey {
     columns: IndexMap<String, Evidence>,
     /// A header or a schema names the columns, so one that it leaves out has no values at all.
@@ -27,7 +28,7 @@ pub struct Survey {
     file: PathBuf,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 struct Evidence {
     /// The type that a typed file declares.
     declared: Option<ColumnType>,
@@ -41,14 +42,14 @@ struct Evidence {
     first_ambiguous_date: Option<Example>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 struct Example {
     file: PathBuf,
     line: u64,
     text: String,
 }
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 struct Digits {
     whole: usize,
     places: usize,
@@ -58,7 +59,7 @@ struct Digits {
     beyond_double: bool,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 struct Dates {
     day_first: bool,
     month_first: bool,
@@ -107,7 +108,8 @@ impl Survey {
         })
     }
 
-    pub(super) fn merge(mut self, later: Self) -> Result<Self> {
+    /// With the survey of the pieces that follow.
+    pub fn merge(mut self, later: Self) -> Result<Self> {
         if self.has_fixed_names && later.has_fixed_names && !later.columns.keys().any(|name| self.mentions(name)) {
             let problem =
                 "its first row shares no name with the header of the files before it; give each file a header";

@@ -13,7 +13,7 @@ use crate::types::{DecimalMark, Renderer};
 fn read(bytes: impl AsRef<[u8]>, adjust: impl FnOnce(&mut ReadOptions)) -> String {
     let mut file = tempfile::NamedTempFile::new().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
-    let files = FileAccess::default().find(file.path().to_str().unwrap(), false).unwrap();
+    let files = vec![InputFile::spooled(file.path()).unwrap()];
     let mut options = ReadOptions::detect();
     adjust(&mut options);
     let dataset = Dataset::new(files, options, Arc::default());
@@ -151,8 +151,8 @@ fn chunks_end_only_where_the_splitter_ends_a_record() {
     }
 }
 
-#[test]
-fn file_roots_hold_against_parents_and_links() {
+#[tokio::test]
+async fn file_roots_hold_against_parents_and_links() {
     let folder = tempfile::tempdir().unwrap();
     let [root, secret, data] = ["root", "secret", "root/data"].map(|name| folder.path().join(name));
     std::fs::create_dir_all(&data).unwrap();
@@ -161,7 +161,7 @@ fn file_roots_hold_against_parents_and_links() {
     std::os::unix::fs::symlink(folder.path().join("unborn"), root.join("dangling")).unwrap();
     let access = FileAccess::new(std::slice::from_ref(&root), &data).unwrap();
     for name in ["../secret", "link", "dangling", "new/../../secret", "data/HEAD", "l*"] {
-        let found = access.find(root.join(name).to_str().unwrap(), false);
+        let found = access.find(root.join(name).to_str().unwrap(), false, &S3Login::default()).await;
         assert!(matches!(found, Err(crate::error::Error::Denied(_))), "{name}");
     }
     assert!(access.resolve(root.join("new/file").to_str().unwrap()).is_ok());

@@ -7,11 +7,11 @@ use parking_lot::RwLock;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Notify;
 
-use super::Token;
 use super::api::Sessions;
 use super::metrics::Metrics;
 use super::watch::Watch;
 use crate::advisor::{self, Advice, Question};
+use crate::token::Token;
 
 use crate::config::Config;
 use crate::engine::Engine;

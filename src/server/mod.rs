@@ -7,14 +7,13 @@ mod http;
 mod listener;
 mod metrics;
 mod page;
-mod token;
+
 mod watch;
 mod wire;
 
 pub use self::api::{ApiError, Damage, ErrorBody, SessionInfo, SqlAnswer, StatementResult, router};
 pub use self::app::App;
 pub use self::daemon::{Daemon, running_daemon};
-pub use self::token::Token;
 
 const TLS_REQUIRED: &str = "from another machine the token travels only over TLS; connect with TLS, once the daemon has \
     [server] tls_cert and tls_key";

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use datafusion::sql::sqlparser::tokenizer::{Location, Token};
+use sqlparser::tokenizer::{Location, Token};
 
 use super::tokens::{Node, syntax_error, unescape};
 use super::{Dialect, ObjectName};

@@ -11,7 +11,7 @@ mod settings;
 mod statement;
 mod tokens;
 
-pub use datafusion::sql::sqlparser::ast;
+pub use sqlparser::ast;
 
 pub use self::ddl_text::{TableText, type_text};
 pub use self::dialect::Dialect;

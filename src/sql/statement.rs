@@ -1,7 +1,7 @@
 //! What a statement says, with nothing looked up yet.
 
 use super::{Query, ast};
-use crate::ingest::ReadOptions;
+use crate::ingest::{ReadOptions, S3Login};
 use crate::placement::HashFamily;
 use crate::types::{Column, ColumnType, TextLayout};
 
@@ -229,6 +229,7 @@ pub struct Load {
     pub dry_run: bool,
     /// Create the table from the files, with these options, if it is missing.
     pub create: Option<TableOptions>,
+    pub login: S3Login,
 }
 
 #[derive(Debug, Clone)]

@@ -1,9 +1,9 @@
 //! A statement as a tree of tokens, in which whatever stands in brackets is one node.
 
-use datafusion::sql::sqlparser::dialect as lexical;
-use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Word};
+use sqlparser::dialect as lexical;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Word};
 
 use super::script::has_backslash_escapes;
 use super::{Dialect, Source};

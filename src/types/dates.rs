@@ -4,11 +4,12 @@ use std::str::FromStr;
 
 use chrono::format::{Parsed, StrftimeItems};
 use chrono::{Month, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Timelike};
+use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, invalid};
 
 /// How to read a date that does not start with its year.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DateFormat {
     /// Every spelling that has a single meaning.
     #[default]

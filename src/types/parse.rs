@@ -8,6 +8,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
 use chrono::{NaiveDate, NaiveTime};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::dates::parse_time;
@@ -16,7 +17,7 @@ use super::{ColumnType, DateFormat, DecimalMark, parse_datetime, ungroup};
 use crate::error::Result;
 
 /// How values are written.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spelling {
     pub date: DateFormat,
     pub timestamp: DateFormat,

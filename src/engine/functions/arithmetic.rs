@@ -14,7 +14,7 @@ use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExp
 use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, GetFieldAccess, Operator, binary_expr, cast, lit};
 use datafusion::physical_expr_common::datum::apply;
 use datafusion::scalar::ScalarValue;
-use datafusion::sql::sqlparser::ast::BinaryOperator;
+use sqlparser::ast::BinaryOperator;
 
 use super::{Function, moments, warehouse_cast};
 use crate::error::{Error, Result, invalid};

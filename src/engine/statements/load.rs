@@ -37,12 +37,12 @@ pub async fn load(context: &mut Context<'_>, load: &Load, input: Option<&Path>) 
         .or_else(|| existing.as_ref().map(|table| ReadOptions::hive(&table.definition.text_layout)));
     let options = ReadOptions { limits: context.engine.options.limits.text, ..options.unwrap_or_default() };
     let detects = options.format == Format::Detect;
-    let dataset = Dataset::new(files(context, load, input)?, options, context.client.progress.clone());
+    let dataset = Dataset::new(files(context, load, input).await?, options, context.client.progress.clone());
     let (table, survey) = match existing {
         None => create(context, load, &dataset).await.map(|(table, survey)| (table, Some(survey)))?,
         Some(table) => {
             check_keys(&table, load)?;
-            (table, if detects { Some(dataset.spellings().await?) } else { None })
+            (table, if detects { Some(dataset.spellings(dataset.survey()).await?) } else { None })
         }
     };
     let definition = &table.definition;
@@ -87,17 +87,17 @@ pub async fn load(context: &mut Context<'_>, load: &Load, input: Option<&Path>) 
     Ok(())
 }
 
-fn files(context: &Context<'_>, load: &Load, input: Option<&Path>) -> Result<Vec<InputFile>> {
+async fn files(context: &Context<'_>, load: &Load, input: Option<&Path>) -> Result<Vec<InputFile>> {
     if load.locations.is_empty() {
         let Some(path) = input else { invalid!("COPY FROM STDIN needs the Postgres wire; here, name a file") };
         return Ok(vec![InputFile::spooled(path)?]);
     }
     let by_prefix = load.options.as_ref().is_some_and(|options| options.format != Format::Detect);
-    load.locations
-        .iter()
-        .map(|location| context.engine.files.find(&context.settings.locate(location), by_prefix))
-        .flatten_ok()
-        .collect()
+    let mut files = Vec::new();
+    for location in &load.locations {
+        files.extend(context.engine.files.find(&context.settings.locate(location), by_prefix, &load.login).await?);
+    }
+    Ok(files)
 }
 
 async fn create(context: &mut Context<'_>, load: &Load, dataset: &Dataset) -> Result<(Arc<Table>, Survey)> {

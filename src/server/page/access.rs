@@ -13,8 +13,9 @@ use serde::Deserialize;
 
 use super::render;
 use crate::error::{Error, Result};
+use crate::server::App;
 use crate::server::api::bears_token;
-use crate::server::{App, Token};
+use crate::token::Token;
 
 /// Made anew each time that the daemon starts.
 pub struct Secrets {

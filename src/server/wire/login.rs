@@ -17,8 +17,9 @@ use tokio::net::TcpStream;
 use super::{Server, Socket};
 use crate::engine::Session;
 use crate::server::listener::Peer;
-use crate::server::{NO_SEAT, TLS_REQUIRED, Token};
+use crate::server::{NO_SEAT, TLS_REQUIRED};
 use crate::sql::{Dialect, Settings};
+use crate::token::Token;
 use crate::types::DATABASE;
 
 /// The settings that clients read at the start.

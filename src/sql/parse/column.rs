@@ -1,6 +1,6 @@
 //! What stands between CREATE TABLE's parentheses: columns and constraints.
 
-use datafusion::sql::sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::Token;
 
 use super::table_options::{key_columns, set_style};
 use super::types::column_type;

@@ -1,6 +1,6 @@
 //! INSERT, and DELETE and UPDATE as queries over hidden row ids, so that any predicate works.
 
-use datafusion::sql::sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::Token;
 
 use super::row_format::row_format;
 use crate::error::{Result, unsupported};

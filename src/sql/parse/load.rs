@@ -1,10 +1,10 @@
 //! Redshift's COPY and Hive's LOAD DATA.
 
-use datafusion::sql::sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::Token;
 
 use super::table_options::table_options;
 use crate::error::{Result, invalid, unsupported};
-use crate::ingest::{Format, Header, ReadOptions, parse_encoding};
+use crate::ingest::{Format, Header, ReadOptions, S3Login, parse_encoding};
 use crate::sql::cursor::Cursor;
 use crate::sql::tokens::Node;
 use crate::sql::{Load, ObjectName, Statement, TableOptions};
@@ -24,6 +24,7 @@ fn load(table: ObjectName, locations: Vec<String>) -> Load {
         explicit_ids: false,
         dry_run: false,
         create: None,
+        login: S3Login::default(),
     }
 }
 
@@ -171,7 +172,35 @@ fn load_option(cursor: &mut Cursor<'_>, load: &mut Load) -> Result<bool> {
     } else if cursor.eat("comprows") {
         cursor.number::<u64>("a count of rows")?;
     } else {
-        return skip_credentials(cursor);
+        let is_in_s3 = load.locations.iter().any(|location| location.starts_with("s3://"));
+        return if is_in_s3 { login_option(cursor, &mut load.login) } else { skip_credentials(cursor) };
+    }
+    Ok(true)
+}
+
+fn login_option(cursor: &mut Cursor<'_>, login: &mut S3Login) -> Result<bool> {
+    const ROLE: &str = "taking on a role (give keys, or say IAM_ROLE DEFAULT for skewd's own AWS settings)";
+    if cursor.eat("iam_role") {
+        if !cursor.eat("default") {
+            unsupported!("IAM_ROLE: {ROLE}");
+        }
+    } else if cursor.eat("credentials") {
+        for part in cursor.string()?.split(';').map(str::trim).filter(|part| !part.is_empty()) {
+            let (name, value) = part.split_once('=').unwrap_or_default();
+            *match name.to_lowercase().as_str() {
+                "aws_access_key_id" => &mut login.key_id,
+                "aws_secret_access_key" => &mut login.secret,
+                "token" => &mut login.token,
+                "aws_iam_role" => unsupported!("aws_iam_role: {ROLE}"),
+                _ => invalid!("CREDENTIALS takes aws_access_key_id, aws_secret_access_key and token"),
+            } = Some(value.into());
+        }
+    } else {
+        let S3Login { key_id, secret, token, region } = login;
+        let fields =
+            [("access_key_id", key_id), ("secret_access_key", secret), ("session_token", token), ("region", region)];
+        let Some((_, field)) = fields.into_iter().find(|(word, _)| cursor.eat(word)) else { return Ok(false) };
+        *field = Some(cursor.string()?);
     }
     Ok(true)
 }

@@ -11,7 +11,7 @@ mod table_options;
 mod types;
 mod unload;
 
-use datafusion::sql::sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
 use super::tokens::{NESTING_MAX, Node, nodes_of, tokenize, tokenize_whole};

@@ -1,6 +1,6 @@
 //! Hive's ROW FORMAT, and the table properties that bear on it.
 
-use datafusion::sql::sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::Token;
 
 use crate::error::{Result, invalid, unsupported};
 use crate::sql::cursor::Cursor;

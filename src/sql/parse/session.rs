@@ -1,6 +1,6 @@
 //! SET, SHOW, DESCRIBE, USE and transactions.
 
-use datafusion::sql::sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::Token;
 
 use crate::error::{Result, unsupported};
 use crate::sql::cursor::Cursor;

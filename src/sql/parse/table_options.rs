@@ -1,6 +1,6 @@
 //! The clauses that follow a table's columns.
 
-use datafusion::sql::sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::Token;
 
 use super::column::column;
 use super::row_format;

@@ -1,6 +1,6 @@
 //! Type names, as any of the warehouses writes them.
 
-use datafusion::sql::sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::Token;
 
 use crate::error::{Error, Result, invalid, unsupported};
 use crate::sql::Dialect;

@@ -25,7 +25,7 @@ pub fn copy_to(cursor: &mut Cursor<'_>) -> Result<Statement> {
         [query] if query.inside().is_some() => source.to_vec(),
         _ => {
             let columns = source.last().and_then(Node::inside);
-            let all = [Node::of(datafusion::sql::sqlparser::tokenizer::Token::Mul)];
+            let all = [Node::of(sqlparser::tokenizer::Token::Mul)];
             let table = &source[..source.len() - usize::from(columns.is_some())];
             [&[Node::keyword("select")], columns.unwrap_or(&all), &[Node::keyword("from")], table].concat()
         }

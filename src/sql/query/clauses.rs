@@ -1,7 +1,7 @@
 //! The clauses that are lifted out of a SELECT, and their grammar.
 
-use datafusion::sql::sqlparser::tokenizer::Token;
 use serde::{Deserialize, Serialize};
+use sqlparser::tokenizer::Token;
 
 use super::CLAUSES_MARK;
 use crate::error::{Error, Result, invalid, unsupported};

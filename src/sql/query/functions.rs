@@ -2,8 +2,8 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::Location;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Location;
 
 use super::names::function_name;
 use super::patterns::undouble_backslashes;

@@ -1,7 +1,7 @@
 //! Lifts the warehouses' clauses out of each SELECT, and puts them back as a marked ORDER BY.
 
-use datafusion::sql::sqlparser::keywords::RESERVED_FOR_TABLE_ALIAS;
-use datafusion::sql::sqlparser::tokenizer::{Location, Token};
+use sqlparser::keywords::RESERVED_FOR_TABLE_ALIAS;
+use sqlparser::tokenizer::{Location, Token};
 
 use super::clauses::{self, Clauses, SampleSize, Top};
 use super::respell::respell;

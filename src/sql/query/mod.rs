@@ -18,8 +18,8 @@ mod using;
 use std::borrow::Cow;
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::Location;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Location;
 
 pub use self::clauses::{Clauses, Sample, SampleSize, TableSample, Top};
 pub use self::names::display_name;

@@ -1,6 +1,6 @@
 //! Spellings that mean something standard, replaced token for token.
 
-use datafusion::sql::sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::Token;
 
 use crate::sql::cursor::starts_with;
 use crate::sql::tokens::Node;

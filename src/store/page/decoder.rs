@@ -13,6 +13,9 @@ use super::texts::Texts;
 use super::{ALL_NULL, Decoded, Malformed, NO_NULLS, PAGE_ROWS, Rows, SOME_NULLS, floats};
 use crate::types::prefetch;
 
+/// A few bytes can rightly stand for billions of equal items, which a fuzzer would take for a leak.
+const ITEMS_MAX: i64 = if cfg!(fuzzing) { 1 << 16 } else { i32::MAX as i64 };
+
 pub struct Decoder<'a> {
     data_type: &'a DataType,
     nulls: NullBufferBuilder,
@@ -195,7 +198,7 @@ fn read_items(
 ) -> Decoded<(OffsetBuffer<i32>, ArrayRef)> {
     let (mut spans, mut total) = (Vec::with_capacity(count), 0);
     for length in Integers::read(input, count)?.decode(Rows::All)? {
-        let end = i32::try_from(i64::from(total).saturating_add(length)).ok().filter(|_| length >= 0);
+        let end = Some(i64::from(total).saturating_add(length)).filter(|&end| length >= 0 && end <= ITEMS_MAX);
         let end = end.ok_or(Malformed)? as u32;
         spans.push(total..end);
         total = end;
