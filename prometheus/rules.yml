@@ -14,6 +14,7 @@ groups:
           (skewd_slice_rows - skewd_slice_rows offset 1h)
           and ignoring (slice) skewd_table_max_mean_ratio
           and ignoring (slice) (skewd_table_slices == skewd_table_slices offset 1h)
+          unless ignoring (slice) skewd_table_rows_estimated == 1
           unless ignoring (slice) (resets(skewd_slice_rows[1h]) > 0 or skewd_slice_rows < skewd_slice_rows offset 1h)
 
       - record: table:skewd_rows:growth1h

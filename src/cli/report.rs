@@ -1,5 +1,7 @@
 //! `skewd report`.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use axum::http::Method;
 use bytesize::ByteSize;
 use itertools::Itertools;
@@ -13,8 +15,7 @@ use crate::advisor::{Question, Verdict};
 use crate::collector::SourceStatus;
 use crate::diagnostics::{LOCAL_SOURCE, MAX_MEAN_LIMIT, Severity, TableFigures};
 use crate::error::Error;
-use crate::server::running_daemon;
-use crate::types::grouped;
+use crate::types::{counted, grouped};
 
 const BAR_CELLS: u64 = 40;
 /// With more slices than this, only the fullest and the emptiest get a bar.
@@ -36,33 +37,36 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self, setup: Setup) -> Outcome {
-        if let Some(name) = self.source.as_ref().filter(|name| *name != LOCAL_SOURCE) {
-            setup
-                .config
-                .source(name)
-                .map(drop)
-                .or_else(|unknown| running_daemon(&setup.config.data_dir).map(drop).ok_or(unknown))?;
-        }
         let watches = !setup.config.sources.is_empty();
         Client::with(setup, watches, async |client| {
             let unread = self.read_sources(client).await?;
-            self.report(client).await.and(unread.map_or(Ok(()), |error| Err(Error::Unavailable(error).into())))
+            let reported = self.report(client, unread.is_some()).await;
+            unread.map_or(reported, |error| Err(Error::Unavailable(error).into()))
         })
         .await
     }
 
-    /// Reads the sources that nobody has read yet, and prints the notes of all. Returns why any could not be read.
+    /// Reads the named source, or else those that nobody has read yet, and prints the notes. Returns why any failed.
     async fn read_sources(&self, client: &Client) -> Outcome<Option<String>> {
         let wanted = async || {
             let all: Vec<SourceStatus> = client.call(Method::GET, "sources", json!(null)).await?;
             Outcome::Ok(all.into_iter().filter(|source| self.covers(&source.name)).collect_vec())
         };
-        let pending = wanted().await?.into_iter().filter(|source| source.success.is_none());
+        let pending = wanted().await?.into_iter().filter(|source| source.success.is_none() || self.source.is_some());
         let polls =
             pending.map(|source| client.call::<IgnoredAny>(Method::POST, "collect", json!({ "source": source.name })));
         futures::future::try_join_all(polls).await?;
         let sources = wanted().await?;
-        for source in &sources {
+        if let Some(name) = self.source.clone().filter(|_| sources.is_empty()) {
+            return Err(Error::NotFound { kind: "source", name }.into());
+        }
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+        for source in sources.iter().filter(|source| source.name != LOCAL_SOURCE) {
+            let minutes =
+                source.last_success_at.filter(|_| source.error.is_none()).map_or(0, |at| ((now - at) / 60.0) as u64);
+            if minutes > 0 {
+                note(format!("{} was read {} ago; --source reads it anew.", source.name, counted(minutes, "minute")));
+            }
             source.notes.iter().for_each(|text| note(paragraph(&format!("{}: {text}", source.name), "")));
         }
         Ok(sources.into_iter().filter_map(|source| source.error).reduce(|all, next| format!("{all}; {next}")))
@@ -72,7 +76,7 @@ impl Arguments {
         self.source.as_ref().is_none_or(|wanted| wanted == source)
     }
 
-    async fn report(&self, client: &Client) -> Outcome {
+    async fn report(&self, client: &Client, is_partial: bool) -> Outcome {
         let mut tables = fresh_figures(client).await?;
         tables.retain(|table| self.covers(&table.source));
         if let Some(wanted) = self.table.as_ref().map(|name| name.to_lowercase()) {
@@ -87,6 +91,9 @@ impl Arguments {
         }
         if self.format == Format::Json {
             return say_json(&tables);
+        }
+        if tables.is_empty() && (is_partial || !self.covers(LOCAL_SOURCE)) {
+            return if is_partial { Ok(()) } else { say("The source has no table that is spread over slices.") };
         }
         let is_skewed = |table: &&mut TableFigures| {
             table.is_local() && !table.distkey.is_empty() && table.max_mean > Some(MAX_MEAN_LIMIT)

@@ -121,6 +121,6 @@ impl Collection {
 
 /// The rows that the fullest slice has beyond an even share: what skew costs, where a ratio ignores a table's size.
 fn excess_rows(table: &TableFigures) -> u64 {
-    let fullest = table.slice_rows.iter().max().filter(|_| table.max_mean.is_some());
-    fullest.map_or(0, |fullest| fullest.saturating_sub(table.rows / table.slice_rows.len() as u64))
+    let fullest = table.slice_rows.get(table.fullest_slice).zip(table.max_mean);
+    fullest.map_or(0, |(&rows, max_mean)| (rows as f64 * (1.0 - 1.0 / max_mean)) as u64)
 }

@@ -12,10 +12,13 @@ use crate::error::Result;
 /// A row for each table that stores rows of a partition: the partition itself, or those that it is divided into.
 /// Before ANALYZE there is no estimate, unless the table has no page at all.
 const LEAVES: &str = r"
-    SELECT n.nspname, t.relname, substring(pg_get_partkeydef(t.oid) FROM '\((.*)\)'), p.relname,
+    SELECT n.nspname, t.relname, substring(pg_get_partkeydef(t.oid) FROM '\((.*)\)'),
+        CASE WHEN p.relnamespace = n.oid THEN p.relname::text ELSE p.relnamespace::regnamespace || '.' || p.relname END,
         bound[1]::int, bound[2]::int, leaf.oid, coalesce(pg_table_size(leaf.oid), 0),
         CASE WHEN leaf.oid IS NULL OR leaf.relkind = 'r' AND pg_relation_size(leaf.oid) = 0 THEN 0
-             WHEN leaf.reltuples >= 0 AND leaf.relpages > 0 THEN leaf.reltuples::bigint END
+             WHEN leaf.reltuples >= 0 AND leaf.relpages > 0 THEN leaf.reltuples::bigint END,
+        (SELECT json_agg(a.attname ORDER BY place) FROM unnest(k.partattrs::int2[]) WITH ORDINALITY AS key (attnum, place)
+         LEFT JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum = key.attnum)
     FROM pg_partitioned_table k
     JOIN pg_class t ON t.oid = k.partrelid
     JOIN pg_namespace n ON n.oid = t.relnamespace
@@ -82,7 +85,8 @@ impl Postgres {
 
     fn figures(&self, schema: &str, table: &str, leaves: &[Row], rows: &[u64]) -> TableFigures {
         let leaves = leaves.iter().zip(rows.iter().copied()).collect_vec();
-        let partitions = leaves.chunk_by(|(a, _), (b, _)| a.cell(3) == b.cell(3)).collect_vec();
+        let partitions =
+            leaves.chunk_by(|(a, _), (b, _)| (a.cell(4), a.cell(5)) == (b.cell(4), b.cell(5))).collect_vec();
         let total =
             |of: fn(&(&Row, u64)) -> u64| partitions.iter().map(|leaves| leaves.iter().map(of).sum()).collect_vec();
         let (slice_rows, slice_bytes): (Vec<u64>, _) =
@@ -98,7 +102,8 @@ impl Postgres {
             schema: schema.into(),
             table: table.into(),
             diststyle: format!("KEY({key})"),
-            distkey: key.split(", ").map(|column| column.trim_matches('"').into()).collect(),
+            // An expression has no name, so its key is given whole.
+            distkey: serde_json::from_str(leaves[0].0.name(9)).unwrap_or_else(|_| vec![key.into()]),
             hash: "postgres".into(),
             rows: slice_rows.iter().sum(),
             estimated: !self.0.exact,

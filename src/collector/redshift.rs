@@ -35,8 +35,8 @@ impl Source for Redshift {
         };
         let note = |why| {
             format!(
-                "Rows per slice are unknown, because stv_tbl_perm cannot be read ({why}). It needs a superuser, and \
-                 Serverless and Multi-AZ have none. The figures are those of svv_table_info."
+                "Rows per slice are unknown, because stv_tbl_perm cannot be read ({why}). Only a superuser may read \
+                 it, and only on a provisioned cluster in one zone. The figures are those of svv_table_info."
             )
         };
         let slices_of = slices.iter().flatten().into_group_map_by(|slice| slice.name(0));

@@ -117,7 +117,13 @@ impl SourceConfig {
                     Error::Invalid("the environment variable that password_env names is not set".into())
                 })?)
             }
-            (_, Some(file)) => Some(crate::ingest::read_text(file)?.trim_end_matches(['\r', '\n']).into()),
+            (_, Some(file)) => match crate::ingest::read_text(file) {
+                Ok(text) => Some(text.trim_end_matches(['\r', '\n']).into()),
+                Err(Error::File { problem, .. }) => {
+                    invalid!("the file that password_file names cannot be read: {problem}")
+                }
+                Err(other) => return Err(other),
+            },
             _ => None,
         })
     }

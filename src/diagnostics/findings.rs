@@ -57,8 +57,7 @@ pub fn findings(table: &TableFigures) -> Vec<Finding> {
 fn row_skew(table: &TableFigures) -> Option<Finding> {
     let max_mean = table.max_mean.filter(|&max_mean| max_mean > MAX_MEAN_LIMIT && !table.distkey.is_empty())?;
     let slices = table.slice_rows.len() as u64;
-    let (fullest, most) = table.slice_rows.iter().enumerate().max_by_key(|&(slice, rows)| (rows, Reverse(slice)))?;
-    let fullest = table.slice_name(fullest);
+    let (fullest, most) = (table.slice_name(table.fullest_slice), table.slice_rows.get(table.fullest_slice)?);
     let idle = match table.empty_slices? {
         0 => String::new(),
         1 => format!(", and 1 of the {slices} slices is empty"),

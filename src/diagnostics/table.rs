@@ -42,6 +42,9 @@ pub struct TableFigures {
     /// What a watched database calls each slice or partition. With none, slices are numbered from 0.
     #[serde(default)]
     pub slice_names: Vec<String>,
+    /// The place in `slice_rows` of the slice that is furthest above its due.
+    #[serde(skip)]
+    pub(crate) fullest_slice: usize,
     /// Rows on each slice. An ALL table's are counted once, on slice 0. Empty if a source does not tell.
     pub slice_rows: Vec<u64>,
     /// Bytes on each slice, or empty likewise.
@@ -133,6 +136,7 @@ impl TableFigures {
 
     /// From counts that would all be equal without skew. A `skew_rows` that the source gave stays.
     pub(crate) fn with_slice_skew(mut self, rows: &[u64], bytes: &[u64]) -> Self {
+        self.fullest_slice = rows.iter().position_min_by_key(|&&rows| std::cmp::Reverse(rows)).unwrap_or(0);
         let (rows, bytes) = (Skew::of(rows), Skew::of(bytes));
         let keyed = rows.filter(|_| !self.distkey.is_empty());
         self.skew_rows = self.skew_rows.or(keyed.map(|skew| skew.skew_rows));

@@ -23,7 +23,7 @@ use url::Url;
 
 use super::job::{JobCodec, JobExec};
 use super::{TOKEN_HEADER, VERSION, VERSION_HEADER};
-use crate::error::{Error, Result, causes, invalid};
+use crate::error::{Error, Result, invalid};
 use crate::tls;
 use crate::token::Token;
 
@@ -84,7 +84,7 @@ impl Pool {
                     return outcome.map_err(|problem| Error::Invalid(format!("worker {address}: {problem}")));
                 }
                 Err(error) if load.is_ok() => {
-                    let why = causes(error.find_root());
+                    let why = reason(&error);
                     tracing::warn!("worker {address} is lost, and gets no more jobs: {why}");
                     *load = Err(why);
                 }
@@ -105,6 +105,12 @@ impl Pool {
         *jobs += 1;
         Ok(at)
     }
+}
+
+/// What the worker said, or else the deepest cause: the layers between only repeat it.
+fn reason(error: &(dyn std::error::Error + 'static)) -> String {
+    let deepest = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    deepest.downcast_ref::<tonic::Status>().map_or_else(|| deepest.to_string(), |status| status.message().into())
 }
 
 impl Member {

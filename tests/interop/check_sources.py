@@ -375,7 +375,7 @@ class RedshiftViews(WithPostgres):
                 self.db.execute(change)
                 orders = self.watcher.tables("prod")["orders"]
                 self.assertIn("7.00 times", orders["findings"][0]["problem"])
-                known = {"rows": 10**6, "deleted_rows": 10**4, "bytes": 30 << 20}
+                known = {"rows": 10**6, "rows_estimated": 0, "deleted_rows": 10**4, "bytes": 30 << 20}
                 known_ratios = {"skew_rows": 7, "skew_sortkey1": 1.5, "unsorted_ratio": 0.25}
                 self.assertEqual(
                     self.watcher.gauges(source="prod", table="orders"),

@@ -14,9 +14,11 @@ const FIGURES: [(&str, &str, Figure); 16] = [
     ("deleted_rows", "Rows that are deleted but not yet vacuumed.", |table| Some(table.deleted_rows? as f64)),
     ("bytes", "Stored bytes, after compression.", |table| Some(table.bytes? as f64)),
     ("slices", "The count of slices.", |table| Some(table.slice_rows.len() as f64).filter(|&slices| slices > 0.0)),
-    ("rows_estimated", "1 if the table's counts of rows are a planner's estimates.", |table| {
-        table.estimated.then_some(1.0)
-    }),
+    (
+        "rows_estimated",
+        "1 if the table's counts of rows are a planner's estimates, and 0 if they are exact.",
+        |table| Some(u8::from(table.estimated).into()),
+    ),
     (
         "skew_rows",
         "Rows on the fullest slice over rows on the emptiest; 100 marks an empty slice. KEY tables only.",
