@@ -1,0 +1,1 @@
+../../tests/interop/harness.py
