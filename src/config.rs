@@ -247,8 +247,12 @@ impl Config {
     }
 
     pub fn engine_options(&self) -> Result<EngineOptions> {
+        let slices = check_slices(self.store.slices)?;
+        if slices > self.limits.slices {
+            invalid!("the default of {slices} slices is more than [limits] slices allows; lower [store] slices");
+        }
         Ok(EngineOptions {
-            slices: check_slices(self.store.slices)?,
+            slices,
             memory_bytes: self.limits.memory.as_u64(),
             cache_bytes: self.store.cache.as_u64(),
             file_roots: self.server.file_roots.clone(),
@@ -281,6 +285,7 @@ mod tests {
         for (text, wanted) in [
             ("[collector]\nintervall = \"1s\"", "unknown field `intervall`"),
             ("[store]\nslices = 0", "slices must be from 1 to 4096"),
+            ("[limits]\nslices = 4", "lower [store] slices"),
             ("[limits]\nmemory = \"1KB\"", "memory must be at least"),
         ] {
             let file = tempfile::NamedTempFile::new().unwrap();

@@ -64,6 +64,9 @@ pub enum Error {
     /// A statement in a transaction that has already failed.
     #[error("an earlier statement of this transaction failed; end it with ROLLBACK")]
     Aborted,
+    /// A statement, by its tag, that would write after BEGIN READ ONLY.
+    #[error("{0} cannot run in a READ ONLY transaction")]
+    ReadOnly(&'static str),
     /// A statement that ran for longer than its session allows.
     #[error("the statement ran past {setting}, {} ms", limit.as_millis())]
     TimedOut {

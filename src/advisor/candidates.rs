@@ -54,7 +54,7 @@ pub async fn judge(
         });
     }
     let mut position = |item: String| {
-        items.iter().position(|known| *known == item).unwrap_or_else(|| {
+        items.iter().position(|known| *known == item || format!("\"{known}\"") == item).unwrap_or_else(|| {
             names.push(item.clone());
             items.push(item);
             items.len() - 1

@@ -24,6 +24,8 @@ pub struct DatabaseTable<'a> {
     /// As the database must be sent it.
     name: String,
     columns: Vec<Selected>,
+    /// Empty, or a WHERE clause as it was typed, because the database has its own rules for names.
+    filter: String,
     /// Each row is taken to have the mean size.
     row_bytes: u64,
 }
@@ -43,31 +45,41 @@ impl<'a> DatabaseTable<'a> {
         source: &SourceConfig,
         layouts: &[TableFigures],
         name: &ObjectName,
+        condition: Option<&str>,
     ) -> Result<(Self, TableDefinition, Vec<String>)> {
         let name = TableName::new(name.schema.as_deref().unwrap_or(DEFAULT_SCHEMA), &name.table);
         let described = describe(link, &name).await?;
         let found = described.iter().map(|column| (column.name(0), column.name(1))).unique().exactly_one();
         let Ok((schema, table)) = found else {
-            let problem = if described.is_empty() { "no" } else { "more than one" };
-            invalid!("source {} shows its user {problem} table {name}", source.name);
+            let problem = if described.is_empty() { "no table that its user may read" } else { "more than one table" };
+            invalid!("source {} has {problem} named {name}", source.name);
         };
         let hash = if source.kind == Kind::Postgres { HashFamily::Postgres } else { HashFamily::Default };
         let (columns, left_out): (Vec<_>, Vec<_>) =
             described.iter().map(|column| selected(column, hash).ok_or(column)).partition_result();
         let left_out = left_out.iter().map(|column| format!("{} ({})", column.name(2), column.name(3))).join(", ");
-        let warning = format!("These columns were left out for their types: {left_out}.");
+        let mut warnings = Vec::new();
+        if !left_out.is_empty() {
+            warnings.push(format!("These columns were left out for their types: {left_out}."));
+        }
         if columns.is_empty() || !columns.iter().map(|each| &each.column.name).all_unique() {
             invalid!("{name} has no column to judge, or two whose names differ only in case; give a view of it");
         }
         let layout = layouts.iter().find(|each| (&*each.schema, &*each.table) == (schema, table));
         let slices = layout.map_or(0, |layout| layout.slice_rows.len()).min(SLICES_MAX as usize) as u32;
+        if layout.is_some_and(|layout| layout.slice_names.len() != slices as usize) {
+            warnings.push(format!(
+                "Its partitions are not one for each remainder; the figures are for {slices} equal ones."
+            ));
+        }
         let mut definition =
             TableDefinition::new(name, columns.iter().map(|each| each.column.clone()).collect_vec(), slices);
         definition.hash = hash;
         definition.distribution = layout.map_or(Distribution::Even, |layout| distribution(layout, &definition));
         let row_bytes = layout.and_then(|layout| layout.bytes?.checked_div(layout.rows)).unwrap_or(1).max(1);
-        let found = Self { link, name: format!("{}.{}", quoted(schema), quoted(table)), columns, row_bytes };
-        Ok((found, definition, Vec::from_iter((!left_out.is_empty()).then_some(warning))))
+        let filter = condition.map(|condition| format!(" WHERE ({condition}\n)")).unwrap_or_default();
+        let found = Self { link, name: format!("{}.{}", quoted(schema), quoted(table)), columns, filter, row_bytes };
+        Ok((found, definition, warnings))
     }
 
     async fn count(&self, key: &[usize], selection: &Selection) -> Result<Vec<Row>> {
@@ -80,7 +92,7 @@ impl<'a> DatabaseTable<'a> {
             "SELECT count(*), count(*) OVER (), sum(count(*)) OVER (), {keys}
              FROM (SELECT {items} FROM (SELECT {own} FROM {}{}) AS chosen) AS keyed
              GROUP BY {keys} ORDER BY 1 DESC LIMIT {KEYS_MAX}",
-            self.name, selection.filter
+            self.name, self.filter
         );
         self.link.rows(&query).await
     }

@@ -70,7 +70,7 @@ pub async fn for_source(
     let (link, mut tables) = (Link::open(source).await?, Vec::new());
     for name in names {
         let (found, mut table, mut warnings) =
-            DatabaseTable::find(&link, source, &layouts, &ObjectName::typed(name)).await?;
+            DatabaseTable::find(&link, source, &layouts, &ObjectName::typed(name), question.filter.as_deref()).await?;
         if table.slices == 0 {
             table.slices = engine.options().slices;
             warnings

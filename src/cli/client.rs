@@ -125,26 +125,22 @@ impl Client {
     pub async fn sql(&self, session: &str, script: &str) -> Outcome<SqlAnswer> {
         tokio::select! {
             answer = self.send(Method::POST, "sql", json!({ "sql": script, "session": session })) => Ok(decode(&answer?.1)?),
-            failure = self.show_progress(session) => Err(failure),
+            never = self.show_progress(session) => match never {},
             _ = tokio::signal::ctrl_c() => Err(Error::Cancelled.into()),
         }
     }
 
-    /// Draws only on a terminal, and returns only if the daemon is lost.
-    async fn show_progress(&self, session: &str) -> Failure {
+    /// Draws only on a terminal. A daemon that is too busy to tell the progress may still be running the statement.
+    async fn show_progress(&self, session: &str) -> std::convert::Infallible {
         let style = ProgressStyle::with_template("reading {wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}");
         let bar = ProgressBar::no_length().with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
         loop {
             tokio::time::sleep(PROGRESS_INTERVAL).await;
-            match self.session(session).await {
-                Ok(SessionInfo { bytes_read, bytes_total, .. })
-                    if bytes_read < bytes_total || bar.length().is_some() =>
-                {
-                    bar.set_length(bytes_total);
-                    bar.set_position(bytes_read);
-                }
-                Ok(_) => {}
-                Err(failure) => return failure,
+            if let Ok(SessionInfo { bytes_read, bytes_total, .. }) = self.session(session).await
+                && (bytes_read < bytes_total || bar.length().is_some())
+            {
+                bar.set_length(bytes_total);
+                bar.set_position(bytes_read);
             }
         }
     }

@@ -53,7 +53,9 @@ pub async fn run(client: &Client, session: &str, mut printer: Printer, history: 
             }
         }
         let entered = if is_command { line } else { std::mem::take(&mut pending) };
-        if editor.add_history_entry(entered.trim()).is_ok_and(|added| added) {
+        if !super::results::may_hold_secret(&entered)
+            && editor.add_history_entry(entered.trim()).is_ok_and(|added| added)
+        {
             editor
                 .append_history(history)
                 .unwrap_or_else(|error| note(format_args!("warning: cannot save the history: {error}")));

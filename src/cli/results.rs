@@ -105,11 +105,17 @@ impl Printer {
     }
 }
 
+/// Whether SQL may have keys for S3 in it, which are neither shown nor saved.
+pub fn may_hold_secret(script: &str) -> bool {
+    let script = script.to_lowercase();
+    ["secret_access_key", "session_token", "credentials"].iter().any(|word| script.contains(word))
+}
+
 /// Shows the script's line with a mark under the place, for a syntax error or in a script of several lines.
 fn located(error: ApiError, script: &str) -> Failure {
     const CONTEXT_CHARS: usize = 60;
     let is_worth_showing = error.message.starts_with("syntax error") || script.trim().lines().nth(1).is_some();
-    let place = error.position.filter(|_| is_worth_showing).and_then(|at| {
+    let place = error.position.filter(|_| is_worth_showing && !may_hold_secret(script)).and_then(|at| {
         let line = script.lines().nth(at.line as usize - 1)?.replace('\t', " ");
         let skipped = (at.column as usize - 1).saturating_sub(CONTEXT_CHARS);
         let (label, shown) =

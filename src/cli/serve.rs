@@ -64,8 +64,9 @@ pub fn addresses(daemon: &Daemon, token: Option<&Token>) -> String {
     let query = token.map(|token| {
         format!("?token={}", percent_encoding::utf8_percent_encode(token.reveal(), percent_encoding::NON_ALPHANUMERIC))
     });
+    let tls = if daemon.has_tls() { "\n  Both ports also speak TLS, which other machines must use." } else { "" };
     format!(
-        "  Admin page  http://{http}/{}\n  Metrics     http://{http}/metrics\n  SQL         psql -h {} -p {} -d dev   (the token is the password)",
+        "  Admin page  http://{http}/{}\n  Metrics     http://{http}/metrics\n  SQL         psql -h {} -p {} -d dev     (the token is the password){tls}",
         query.unwrap_or_default(),
         pg.ip(),
         pg.port()

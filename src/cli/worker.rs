@@ -13,6 +13,7 @@ pub struct Arguments {
 }
 
 #[derive(clap::Args)]
+#[command(next_help_heading = "Workers")]
 pub struct Workers {
     /// Have these `skewd worker` processes read the files, which all must see under the same names
     #[arg(long = "workers", value_delimiter = ',', value_name = "HOST:PORT")]

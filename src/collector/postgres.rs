@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::{Link, Reading, Row, Source, SourceConfig, quoted};
 use crate::diagnostics::TableFigures;
 use crate::error::Result;
+use crate::placement::SLICES_MAX;
 
 /// A row for each table that stores rows of a partition: the partition itself, or those that it is divided into.
 /// Before ANALYZE there is no estimate, unless the table has no page at all.
@@ -49,14 +50,17 @@ impl Source for Postgres {
         link.close().await.map(|()| reading)
     }
 
+    /// A table has a slice for each remainder of its largest modulus.
     async fn layouts(&self) -> Result<Vec<TableFigures>> {
         let link = Link::open(&self.0).await?;
         let leaves = link.rows(LEAVES).await?;
         link.close().await?;
-        let estimates = |leaves: &[Row]| leaves.iter().map(|leaf| leaf.number(8).unwrap_or(0)).collect_vec();
-        Ok(by_table(&leaves)
-            .map(|(schema, table, leaves)| self.figures(schema, table, leaves, &estimates(leaves)))
-            .collect())
+        let layout = |(schema, table, leaves): (&str, &str, &[Row])| {
+            let estimates = leaves.iter().map(|leaf| leaf.number(8).unwrap_or(0)).collect_vec();
+            let modulus = leaves.iter().filter_map(|leaf| leaf.number::<u32>(4)).max().unwrap_or(0).min(SLICES_MAX);
+            TableFigures { slice_rows: vec![0; modulus as usize], ..self.figures(schema, table, leaves, &estimates) }
+        };
+        Ok(by_table(&leaves).map(layout).collect())
     }
 }
 

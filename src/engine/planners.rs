@@ -69,6 +69,8 @@ impl Physical {
 
 fn state_builder(runtime: &Arc<RuntimeEnv>, partitions: usize, hash_joins: bool) -> SessionStateBuilder {
     let mut config = SessionConfig::new().with_target_partitions(partitions).with_batch_size(PAGE_ROWS);
+    // DataFusion 55's repartitioning deadlocks if two of its spill files are open at once, so each batch ends its file.
+    config = config.set_usize("datafusion.execution.max_spill_file_size_bytes", 1);
     let options = config.options_mut();
     // Scans bring their own partitions, and dealing batches around would lose the order of reducers' output.
     options.optimizer.enable_round_robin_repartition = false;

@@ -171,7 +171,9 @@ impl Session {
         // Ending a transaction only ever frees something.
         if self.is_recorded && !matches!(statement, Statement::Commit | Statement::Rollback) {
             let most = self.engine.options.limits.queries;
-            limits::check("queries", self.engine.history.running(), most).inspect_err(|_| self.note_failure())?;
+            let room =
+                limits::check("queries", self.engine.history.running(), most).inspect_err(|_| self.note_failure());
+            room.map_err(|busy| Error::Unavailable(format!("{busy}; try again")))?;
         }
         if !matches!(statement, Statement::Query(_)) {
             self.engine.mend().await;
@@ -242,7 +244,7 @@ impl Session {
                     Statement::Query(_) | Statement::Explain { .. } | Statement::Show(_) | Statement::Unload(_)
                 );
                 if self.read_only && !only_reads {
-                    return Err(Error::Invalid(format!("{} cannot run in a READ ONLY transaction", statement.tag())));
+                    return Err(Error::ReadOnly(statement.tag()));
                 }
                 let mut context = self.context(tracker, transaction);
                 let rows = running.within_time(tracker, statements::run(&mut context, statement, input)).await?;

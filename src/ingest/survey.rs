@@ -11,12 +11,14 @@ use super::pieces::Piece;
 use super::{ReadOptions, typed};
 use crate::error::{Error, Result};
 use crate::types::{
-    Column, ColumnType, DECIMAL_DIGITS_MAX, DateFormat, DecimalMark, Spelling, parse_datetime, read_date, type_name,
-    ungroup,
+    Column, ColumnType, DECIMAL_DIGITS_MAX, DateFormat, DecimalMark, Spelling, excerpt, parse_datetime, read_date,
+    type_name, ungroup,
 };
 
 /// With more places than this, a column holds measurements rather than amounts.
 const DECIMAL_PLACES_MAX: usize = 9;
+/// A value that makes its column text is a stray if this many others would not.
+const NEIGHBOURS_TRIED: usize = 100;
 
 /// What the values seen so far allow. Surveys of separate pieces merge.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -40,6 +42,8 @@ struct Evidence {
     first_comma: Option<Example>,
     dates: Option<Dates>,
     first_ambiguous_date: Option<Example>,
+    /// Such as the word in a row of totals or of units.
+    stray: Option<Example>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -86,13 +90,22 @@ impl Survey {
                     if *quoted {
                         (evidence.boolean, evidence.with_point, evidence.with_comma) = (false, None, None);
                     }
-                    for (row, text) in fields.cells.column(*column).enumerate() {
-                        let Some(text) = text.map(str::trim_ascii).filter(|text| !text.is_empty()) else { continue };
-                        let example =
-                            || Example { file: piece.file.path.clone(), line: fields.line_of(row), text: text.into() };
-                        if !evidence.add(text, &options.spelling.date, example) {
-                            break;
-                        }
+                    let values = || {
+                        let texts = fields.cells.column(*column).enumerate();
+                        texts.filter_map(|(row, text)| {
+                            Some((row, text.map(str::trim_ascii).filter(|text| !text.is_empty())?))
+                        })
+                    };
+                    let takes = |evidence: &mut Evidence, (row, text): (usize, &str)| {
+                        evidence.add(text, &options.spelling.date, || Example::of(piece, fields.line_of(row), text))
+                    };
+                    if let Some((row, text)) = values().find(|&value| !takes(&mut evidence, value)).filter(|_| !quoted)
+                    {
+                        let others =
+                            values().filter(|&(other, _)| other != row).take(NEIGHBOURS_TRIED).collect::<Vec<_>>();
+                        let mut without = Evidence::new(options.spelling.decimal_mark);
+                        let is_stray = others.len() > 1 && others.into_iter().all(|value| takes(&mut without, value));
+                        evidence.stray = is_stray.then(|| Example::of(piece, fields.line_of(row), text));
                     }
                 }
             }
@@ -124,6 +137,17 @@ impl Survey {
     /// Whether the files have a field for this column.
     pub fn mentions(&self, column: &str) -> bool {
         self.columns.keys().any(|name| same_name(name, column))
+    }
+
+    /// A warning for each column that is text because of a value unlike the others.
+    pub fn strays(&self) -> impl Iterator<Item = String> {
+        self.columns.iter().filter_map(|(name, evidence)| {
+            let Example { file, line, text } = evidence.stray.as_ref()?;
+            let place = format!("{}, line {line}", file.display());
+            Some(format!(
+                "column {name} is text because of {text:?} ({place}); if that row holds totals or units, remove it"
+            ))
+        })
     }
 
     /// Whether a column's spelling could depend on rows not yet seen.
@@ -160,6 +184,12 @@ impl Survey {
     }
 }
 
+impl Example {
+    fn of(piece: &Piece, line: u64, text: &str) -> Self {
+        Self { file: piece.file.path.clone(), line, text: excerpt(text, 40) }
+    }
+}
+
 impl Evidence {
     fn new(mark: Option<DecimalMark>) -> Self {
         let unless = |other| (mark != Some(other)).then(Digits::default);
@@ -178,6 +208,7 @@ impl Evidence {
                 some_local: false,
             }),
             first_ambiguous_date: None,
+            stray: None,
         }
     }
 
@@ -218,6 +249,7 @@ impl Evidence {
         (self.with_point, self.with_comma) =
             (both(self.with_point, later.with_point), both(self.with_comma, later.with_comma));
         self.dates = self.dates.zip(later.dates).and_then(|(known, later)| known.merge(later));
+        self.stray = self.stray.take().or_else(|| later.stray.clone());
         self.first_comma = self.first_comma.take().or_else(|| later.first_comma.clone());
         self.first_ambiguous_date = self.first_ambiguous_date.take().or_else(|| later.first_ambiguous_date.clone());
     }

@@ -152,6 +152,22 @@ fn chunks_end_only_where_the_splitter_ends_a_record() {
 }
 
 #[tokio::test]
+async fn a_row_of_totals_or_units_is_pointed_out() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "id,name,price\n,,EUR\n1,a,1.50\n2,7,2.50\nTotal,b,4.00\n").unwrap();
+    let dataset = Dataset::new(vec![InputFile::spooled(file.path()).unwrap()], ReadOptions::detect(), Arc::default());
+    let strays = dataset.survey().await.unwrap().strays().join("\n").replace(file.path().to_str().unwrap(), "FILE");
+    let causes = strays.lines().filter_map(|line| line.split(';').next()).collect_vec();
+    assert_eq!(
+        causes,
+        [
+            r#"column id is text because of "Total" (FILE, line 5)"#,
+            r#"column price is text because of "EUR" (FILE, line 2)"#
+        ]
+    );
+}
+
+#[tokio::test]
 async fn file_roots_hold_against_parents_and_links() {
     let folder = tempfile::tempdir().unwrap();
     let [root, secret, data] = ["root", "secret", "root/data"].map(|name| folder.path().join(name));

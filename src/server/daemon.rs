@@ -55,6 +55,10 @@ async fn listen(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketA
 }
 
 impl Daemon {
+    pub fn has_tls(&self) -> bool {
+        self.http_tls.is_some()
+    }
+
     pub async fn bind(app: Arc<App>) -> Result<Self> {
         let server = &app.config.server;
         let is_exposed = ![server.http, server.pg].iter().all(|address| address.ip().is_loopback());

@@ -44,7 +44,7 @@ impl Http {
         match self.tls.as_ref().filter(|_| first == [HANDSHAKE]) {
             Some(tls) => {
                 if let Ok(Ok(stream)) = timeout(self.stall, tls.accept(stream)).await {
-                    self.answer(stream, Peer { is_private: true, ..peer }).await;
+                    self.answer(stream, Peer { is_private: true, has_tls: true, ..peer }).await;
                 }
             }
             None => self.answer(stream, peer).await,

@@ -21,6 +21,7 @@ pub struct Peer {
     pub is_seated: bool,
     /// Nobody on a network can read it: it stays on this machine, or has TLS.
     pub is_private: bool,
+    pub has_tls: bool,
 }
 
 pub struct Listener {
@@ -45,7 +46,11 @@ impl Listener {
             let started = accepted.and_then(|(stream, remote)| {
                 stream.set_nodelay(true)?;
                 let (seat, converse) = (self.seats.clone().try_acquire_owned().ok(), converse.clone());
-                let peer = Peer { is_seated: seat.is_some(), is_private: is_local(stream.local_addr()?, remote) };
+                let peer = Peer {
+                    is_seated: seat.is_some(),
+                    is_private: is_local(stream.local_addr()?, remote),
+                    has_tls: false,
+                };
                 match seat {
                     Some(seat) => on_own_thread(stream, seat, move |stream| converse(stream, peer))?,
                     None => drop(unseated.spawn(converse(stream, peer))),

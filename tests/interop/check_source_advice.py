@@ -226,8 +226,8 @@ class Postgres(check_sources.WithPostgres, Asking):
 
     def test_what_is_unknown_or_refused_is_named(self) -> None:
         self.db.execute("CREATE TABLE t (k int); CREATE TABLE closed (k int); REVOKE ALL ON closed FROM monitor")
-        self.assertIn("no table nonesuch", self.refusal("nonesuch"))
-        self.assertIn("no table closed", self.refusal("closed"))
+        self.assertIn("named nonesuch", self.refusal("nonesuch"))
+        self.assertIn("named closed", self.refusal("closed"))
         self.assertIn("nonesuch", self.refusal("t", "--key", "nonesuch"))
         self.assertIn("--weight", self.refusal("t", "--weight", "k"))
         self.assertIn("--total-rows", self.refusal("t", "--total-rows", "100"))
@@ -262,4 +262,4 @@ class SecondSkewd(Asking):
     def test_an_empty_table_and_an_unknown_one(self) -> None:
         self.other.sql("CREATE TABLE vacant (k int) DISTKEY (k)")
         self.assertEqual(self.advice("vacant")["rows"], 0)
-        self.assertIn("no table nonesuch", self.refusal("nonesuch"))
+        self.assertIn("named nonesuch", self.refusal("nonesuch"))

@@ -113,6 +113,14 @@ fn connections_past_the_limit_are_refused_by_name_and_scrapes_go_on() {
 }
 
 #[test]
+fn the_command_line_runs_a_long_statement_on_the_last_connection() {
+    let home = tempfile::tempdir().unwrap();
+    let _daemon = Daemon::start(home.path(), &format!("{QUIET}[limits]\nconnections = 1\nquery_time = \"1s\"\n"));
+    let endless = "SELECT sum(i % 7) FROM generate_series(1, 1000000000000) AS g(i)";
+    eventually("the statement reach its time", || skewd(home.path(), &["sql", "-c", endless]).2.contains("query_time"));
+}
+
+#[test]
 fn a_stalled_client_is_cut_off_and_its_query_stopped() {
     let home = tempfile::tempdir().unwrap();
     let daemon = Daemon::start(home.path(), &format!("{QUIET}[limits]\nstall = \"1s\"\nidle = \"1s\"\nqueries = 1\n"));

@@ -106,6 +106,7 @@ async fn create(context: &mut Context<'_>, load: &Load, dataset: &Dataset) -> Re
     if columns.is_empty() {
         invalid!("{} holds no rows and no header to make a table from", load.locations.join(", "));
     }
+    survey.strays().for_each(|warning| context.warn(warning));
     let (name, options) = (context.new_name(&load.table, false)?, load.create.clone().unwrap_or_default());
     let definition = new_table(name, &columns, &options, context.engine.options.slices, context.settings.dialect)?;
     Ok((add_table(context, definition).await?, survey))

@@ -32,6 +32,7 @@ pub struct Collected {
 }
 
 #[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct CollectRequest {
     /// A watched database to read now, in place of the local store.
     source: Option<String>,

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use askama::Template;
-use axum::Form;
 use axum::extract::{Query, Request, State};
 use axum::http::header::{COOKIE, HOST, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
+use axum::{Extension, Form};
 use serde::Deserialize;
 
 use super::render;
 use crate::error::{Error, Result};
 use crate::server::App;
 use crate::server::api::bears_token;
+use crate::server::listener::Peer;
 use crate::token::Token;
 
 /// Made anew each time that the daemon starts.
@@ -61,12 +62,19 @@ fn refuse(was_wrong: bool) -> Response {
     (StatusCode::UNAUTHORIZED, render(&LoginPage { was_wrong })).into_response()
 }
 
-pub async fn log_in(State(app): State<Arc<App>>, headers: HeaderMap, Form(login): Form<Login>) -> Response {
+pub async fn log_in(
+    State(app): State<Arc<App>>,
+    peer: Option<Extension<Peer>>,
+    headers: HeaderMap,
+    Form(login): Form<Login>,
+) -> Response {
     if !app.token.matches(login.token.trim()) {
         return refuse(true);
     }
-    let cookie =
-        format!("{}={}; Path=/; HttpOnly; SameSite=Strict", cookie_name(&headers), app.page_secrets.cookie.reveal());
+    // The same port also speaks plain HTTP, over which a browser must not send it.
+    let secure = if peer.is_some_and(|peer| peer.has_tls) { "; Secure" } else { "" };
+    let (name, value) = (cookie_name(&headers), app.page_secrets.cookie.reveal());
+    let cookie = format!("{name}={value}; Path=/; HttpOnly; SameSite=Strict{secure}");
     ([(SET_COOKIE, cookie)], Redirect::to("/")).into_response()
 }
 
@@ -74,7 +82,8 @@ pub async fn log_in(State(app): State<Arc<App>>, headers: HeaderMap, Form(login)
 pub async fn guard(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let headers = request.headers();
     if let Ok(Query(login)) = Query::try_from_uri(request.uri()) {
-        return log_in(State(app), headers.clone(), Form(login)).await;
+        return log_in(State(app), request.extensions().get().copied().map(Extension), headers.clone(), Form(login))
+            .await;
     }
     let (name, cookies) = (
         cookie_name(headers),

@@ -16,7 +16,7 @@ use tokio::sync::Notify;
 use super::extended::{Bound, Prepared};
 use super::portal::{Event, Request, Run, SharedSession};
 use super::rows::{Encoded, Formats, description};
-use super::sqlstate::{error_response, notice};
+use super::sqlstate::{error_response, idle_too_long, notice};
 use super::{Server, Socket, login};
 use crate::engine::{ResultColumn, TransactionState};
 use crate::error::{Error, Result};
@@ -122,6 +122,10 @@ impl Connection {
             return Ok(message);
         }
         let message = tokio::time::timeout(patience, self.socket.next()).await;
+        if message.is_err() {
+            self.send(idle_too_long()).await?;
+            self.flush().await?;
+        }
         message.ok().flatten().and_then(Result::ok).ok_or_else(|| self.lose())
     }
 

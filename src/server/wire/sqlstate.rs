@@ -26,6 +26,7 @@ fn code(error: &Error) -> &'static str {
         Error::File { .. } => "58P01",
         Error::Conflict(_) => "40001",
         Error::Aborted => "25P02",
+        Error::ReadOnly(_) => "25006",
         Error::Limit(_) => "54000",
         Error::Denied(_) => "42501",
         Error::Cancelled | Error::TimedOut { .. } => "57014",
@@ -45,6 +46,11 @@ pub fn error_response(error: &Error, script: &str) -> PgWireBackendMessage {
         info.position = Some((before + *column as usize).to_string());
     }
     PgWireBackendMessage::ErrorResponse(info.into())
+}
+
+pub fn idle_too_long() -> PgWireBackendMessage {
+    let message = "the transaction was unused for longer than [limits] idle, and is rolled back";
+    PgWireBackendMessage::ErrorResponse(ErrorInfo::new("FATAL".into(), "25P03".into(), message.into()).into())
 }
 
 pub fn notice(warning: &str) -> PgWireBackendMessage {

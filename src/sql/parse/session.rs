@@ -80,7 +80,10 @@ fn setting_name(cursor: &mut Cursor<'_>) -> Result<String> {
 }
 
 fn set(cursor: &mut Cursor<'_>) -> Result<Statement> {
-    if cursor.at("local|transaction") {
+    if cursor.at("transaction") {
+        unsupported!("SET TRANSACTION (give the modes in BEGIN)");
+    }
+    if cursor.at("local") {
         return cursor.refuse("SET");
     }
     cursor.eat("session");
