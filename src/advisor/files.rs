@@ -164,7 +164,11 @@ async fn as_declared(
         }
     }
     let dataset = dataset(options);
-    let survey = dataset.spellings(crew.survey(&dataset)).await?;
+    let mut survey = dataset.spellings(crew.survey(&dataset)).await?;
+    if survey.has_fixed_names && files.len() > 1 && !table.columns.iter().all(|column| survey.mentions(column.name())) {
+        // A later file may have the column.
+        survey = crew.survey(&dataset).await?;
+    }
     if survey.has_fixed_names {
         let key = table.distribution_key().to_vec();
         table.columns.retain(|column| survey.mentions(column.name()) || key.contains(&column.id));

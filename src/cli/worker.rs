@@ -50,6 +50,9 @@ mod built {
             if tls.is_none() && !self.listen.ip().is_loopback() {
                 invalid!("the token may not reach {} in plain text; set [server] tls_cert and tls_key", self.listen);
             }
+            if config.server.file_roots.is_empty() && !self.listen.ip().is_loopback() {
+                invalid!("set [server] file_roots before listening beyond loopback: jobs read files as this user");
+            }
             let (_folder, engine) = empty_engine(config.engine_options()?)?;
             let failed = |source| Error::Io { action: format!("listen on {}", self.listen), source };
             let listener = TcpListener::bind(self.listen).await.map_err(failed)?;

@@ -3,6 +3,8 @@
 use std::str::FromStr;
 use std::time::Duration;
 
+use futures::FutureExt;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::error::SqlState;
@@ -18,6 +20,8 @@ const PATIENCE: Duration = Duration::from_secs(15);
 /// Every query runs in a read-only transaction, by the simple protocol, which Redshift and poolers all speak.
 pub struct Link<'a> {
     client: Client,
+    /// Left alone, the connection would outlive its client for as long as an answer is awaited.
+    _connection: JoinSet<()>,
     source: &'a SourceConfig,
 }
 
@@ -32,18 +36,18 @@ impl<'a> Link<'a> {
                 address.password(password);
             }
             let connected = match address.get_ssl_mode() {
-                SslMode::Disable => address.connect(NoTls).await.map(detached),
+                SslMode::Disable => address.connect(NoTls).await.map(driven),
                 _ => address
                     .connect(MakeRustlsConnect::new(crate::tls::client(source.ca_file.as_deref())?))
                     .await
-                    .map(detached),
+                    .map(driven),
             };
             connected.map_err(|error| Error::Unavailable(format!("cannot connect: {}", reason(&error))))
         };
         let silent = |_| Error::Unavailable(format!("cannot connect: no answer within {} s", PATIENCE.as_secs()));
-        let client =
+        let (client, _connection) =
             timeout(PATIENCE, connect).await.map_err(silent).flatten().map_err(|error| source.failed(error))?;
-        let link = Self { client, source };
+        let link = Self { client, _connection, source };
         link.rows(&link.begin()).await.map(|_| link)
     }
 
@@ -92,10 +96,8 @@ impl<'a> Link<'a> {
     }
 }
 
-/// The connection's task ends when its client is dropped.
-fn detached((client, connection): (Client, impl Future<Output: Send> + Send + 'static)) -> Client {
-    tokio::spawn(connection);
-    client
+fn driven((client, connection): (Client, impl Future + Send + 'static)) -> (Client, JoinSet<()>) {
+    (client, JoinSet::from_iter([connection.map(drop)]))
 }
 
 fn reason(error: &tokio_postgres::Error) -> String {

@@ -44,6 +44,14 @@ impl Source for Redshift {
         let figures = tables.map(|table| self.figures(table, slices_of.get(table.name(0)).map_or(&[], Vec::as_slice)));
         Ok(Reading { tables: figures.collect(), notes: unknown.map(note).into_iter().collect() })
     }
+
+    /// A user may be allowed to read a table, and not the view that describes it.
+    async fn layouts(&self) -> Result<Vec<TableFigures>> {
+        let link = Link::open(&self.0).await?;
+        let is_allowed = link.rows_or_refusal("SELECT table_id FROM svv_table_info LIMIT 0").await?.is_ok();
+        link.close().await?;
+        Ok(if is_allowed { self.read().await?.tables } else { Vec::new() })
+    }
 }
 
 impl Redshift {

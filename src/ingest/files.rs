@@ -75,9 +75,10 @@ impl FileAccess {
     pub fn check(&self, path: &Path) -> Result<()> {
         let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok()).unwrap_or(path);
         // What does not exist yet cannot be followed, so it may not climb.
-        let climbs = path.strip_prefix(existing).is_ok_and(|rest| rest.iter().any(|part| part == ".."));
+        if path.strip_prefix(existing).is_ok_and(|rest| rest.iter().any(|part| part == "..")) {
+            return Err(Error::Denied(format!("{} has .. after a folder that does not exist", path.display())));
+        }
         let real = if s3::split(path).is_some() { Some(path.to_owned()) } else { existing.canonicalize().ok() };
-        let real = real.filter(|_| !climbs);
         let within = |folder: &PathBuf| real.as_ref().is_some_and(|real| real.starts_with(folder));
         if self.data_folder.iter().any(within) {
             return Err(Error::Denied(format!("{} is inside the data folder; use another place", path.display())));
@@ -172,9 +173,11 @@ impl FileAccess {
             glob::glob(&pattern(&path.to_string_lossy(), prefix)).map_err(|error| Error::file(&path, error))?
         {
             let matched = matched.map_err(|error| Error::file(&path, error.error()))?;
-            if !is_hidden(&matched) {
+            let ranged = matched.ancestors().skip(1).take_while(|folder| !path.starts_with(folder)).collect_vec();
+            let is_passed_over =
+                |folder: &&Path| is_hidden(folder) && !path.iter().any(|named| folder.ends_with(named));
+            if !is_hidden(&matched) && !ranged.iter().any(is_passed_over) {
                 // The folders that the glob ranges over are partitions, as they would be under a folder.
-                let ranged = matched.ancestors().skip(1).take_while(|folder| !path.starts_with(folder)).collect_vec();
                 let values = ranged
                     .into_iter()
                     .rev()
@@ -185,6 +188,8 @@ impl FileAccess {
                 self.add(&matched, &values, 0, &mut found)?;
             }
         }
+        // With `**`, a file can match along with its folder.
+        let found = found.into_iter().unique_by(|file| file.path.clone()).collect_vec();
         if found.is_empty() { Err(Error::file(&path, "there is no such file or folder")) } else { Ok(found) }
     }
 
@@ -210,7 +215,10 @@ impl FileAccess {
 }
 
 fn pattern(location: &str, prefix: bool) -> String {
-    if location.contains(GLOB_MARKS) {
+    if location.trim_end_matches('/').ends_with("/**") {
+        // Alone, it would match only folders.
+        format!("{}/*", location.trim_end_matches('/'))
+    } else if location.contains(GLOB_MARKS) {
         location.into()
     } else {
         glob::Pattern::escape(location) + if prefix { "*" } else { "" }

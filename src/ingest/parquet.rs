@@ -13,7 +13,10 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder, ParquetMetaDataReader};
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{
+    FooterTail, PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder, ParquetMetaDataReader,
+};
 
 use super::s3::Object;
 
@@ -33,8 +36,15 @@ impl Parquet {
     }
 
     pub fn of_object(object: Object) -> Result<Self> {
+        // The decoder would panic on a length that reaches before the start.
+        let tail_start = object.bytes.saturating_sub(FOOTER_SIZE as u64);
+        let tail = object.range(tail_start..object.bytes)?;
+        if FooterTail::try_from(&tail[..])?.metadata_length() as u64 > tail_start {
+            return Err(ParquetError::General("its footer is damaged".into()));
+        }
         let mut footer =
             ParquetMetaDataPushDecoder::try_new(object.bytes)?.with_page_index_policy(PageIndexPolicy::Skip);
+        footer.push_range(tail_start..object.bytes, tail)?;
         let metadata = loop {
             match footer.try_decode()? {
                 DecodeResult::NeedsData(ranges) => footer.push_range(span(&ranges), object.range(span(&ranges))?)?,

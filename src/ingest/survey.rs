@@ -131,7 +131,8 @@ impl Survey {
         for (name, evidence) in later.columns {
             self.columns.entry(name).and_modify(|known| known.merge(&evidence)).or_insert(evidence);
         }
-        Ok(Self { has_fixed_names: self.has_fixed_names || later.has_fixed_names, ..self })
+        let file = if self.file.as_os_str().is_empty() { later.file } else { self.file };
+        Ok(Self { has_fixed_names: self.has_fixed_names || later.has_fixed_names, file, ..self })
     }
 
     /// Whether the files have a field for this column.

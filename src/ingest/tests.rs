@@ -168,6 +168,25 @@ async fn a_row_of_totals_or_units_is_pointed_out() {
 }
 
 #[tokio::test]
+async fn a_glob_gives_each_file_once_and_none_from_hidden_folders() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["a.csv", "b/c.csv", "b/d.csv/e.csv", "_temporary/f.csv", "b/_raw/g.csv"] {
+        let file = folder.path().join(name);
+        std::fs::create_dir_all(file.parent().unwrap()).and_then(|()| std::fs::write(file, "1")).unwrap();
+    }
+    let all = "a.csv c.csv e.csv";
+    for (glob, wanted) in
+        [("**", all), ("**/*", all), ("**/*.csv", all), ("*/*.csv", "c.csv e.csv"), ("*/_raw/*", "g.csv")]
+    {
+        let found =
+            FileAccess::default().find(folder.path().join(glob).to_str().unwrap(), false, &S3Login::default()).await;
+        let names =
+            found.unwrap().iter().map(|file| file.path.file_name().unwrap().display().to_string()).sorted().join(" ");
+        assert_eq!(names, wanted, "{glob}");
+    }
+}
+
+#[tokio::test]
 async fn file_roots_hold_against_parents_and_links() {
     let folder = tempfile::tempdir().unwrap();
     let [root, secret, data] = ["root", "secret", "root/data"].map(|name| folder.path().join(name));
@@ -180,5 +199,6 @@ async fn file_roots_hold_against_parents_and_links() {
         let found = access.find(root.join(name).to_str().unwrap(), false, &S3Login::default()).await;
         assert!(matches!(found, Err(crate::error::Error::Denied(_))), "{name}");
     }
+    assert!(FileAccess::new(&[], &data).unwrap().resolve(root.join("new/../data/x").to_str().unwrap()).is_err());
     assert!(access.resolve(root.join("new/file").to_str().unwrap()).is_ok());
 }

@@ -99,6 +99,11 @@ impl Journal {
         Self { catalog, ..Self::default() }
     }
 
+    /// Whether the catalog depends on records that may lie among pages.
+    pub fn has_deltas(&self) -> bool {
+        self.delta_bytes > 0
+    }
+
     pub fn checkpoint_bytes(&self) -> u64 {
         self.checkpoint_bytes
     }

@@ -61,12 +61,12 @@ impl Store {
         Ok(())
     }
 
-    /// Closes the store. If it was written to, it first gets a checkpoint, so that the catalog depends on no bytes
+    /// Closes the store. If it was written to since it was last closed, it first gets a checkpoint, so that the catalog depends on no bytes
     /// that lie among pages. Then it is opened once more, because only then does sled write its snapshot, and damage
     /// that a snapshot covers costs single pages rather than the whole store.
     pub fn close(self) -> Result<()> {
         let (folder, written) = (self.folder.clone(), *self.head.lock() != self.opened_at);
-        if !written || self.check_ready().is_err() {
+        if !(written || self.journal.lock().has_deltas()) || self.check_ready().is_err() {
             return Ok(());
         }
         {
