@@ -36,10 +36,20 @@ impl<R: Read> Chunker<R> {
         Ok(())
     }
 
-    /// The start of what is left, and whether that is all of it.
-    pub fn peek(&mut self) -> io::Result<(&[u8], bool)> {
-        self.fill(CHUNK_BYTES)?;
-        Ok((&self.buffer, self.exhausted))
+    /// The next whole records: at least one, unless none is left.
+    pub fn peek(&mut self, syntax: &Syntax) -> io::Result<&[u8]> {
+        let mut wanted = CHUNK_BYTES;
+        loop {
+            self.fill(wanted)?;
+            let end = if self.exhausted { Some(self.buffer.len()) } else { last_record_end(&self.buffer, syntax) };
+            if let Some(end) = end {
+                return Ok(&self.buffer[..end]);
+            }
+            if wanted >= self.limits.line_bytes {
+                return Err(io::Error::other(format!("line {}: {}", self.line, self.limits.long_line())));
+            }
+            wanted *= 2;
+        }
     }
 
     pub fn line(&self) -> u64 {
@@ -55,20 +65,8 @@ impl<R: Read> Chunker<R> {
     }
 
     pub fn next(&mut self, syntax: &Syntax) -> io::Result<Option<Chunk>> {
-        let mut wanted = CHUNK_BYTES;
-        loop {
-            self.fill(wanted)?;
-            if self.exhausted {
-                return Ok((!self.buffer.is_empty()).then(|| self.take(self.buffer.len())));
-            }
-            if let Some(end) = last_record_end(&self.buffer, syntax) {
-                return Ok(Some(self.take(end)));
-            }
-            if wanted >= self.limits.line_bytes {
-                return Err(io::Error::other(format!("line {}: {}", self.line, self.limits.long_line())));
-            }
-            wanted *= 2;
-        }
+        let bytes = self.peek(syntax)?.len();
+        Ok((bytes > 0).then(|| self.take(bytes)))
     }
 }
 

@@ -145,7 +145,6 @@ fn open_text(bytes: Box<dyn Read + Send>, file: &InputFile, options: &ReadOption
 /// The next whole lines, without consuming them.
 fn peek(chunker: &mut Chunker<Box<dyn Read + Send>>, file: &InputFile) -> Result<String> {
     let first_line = chunker.line();
-    let (bytes, is_all) = chunker.peek().map_err(|error| Error::file(&file.path, error))?;
-    let end = if is_all { Some(bytes.len()) } else { super::chunks::last_record_end(bytes, &Syntax::LINES) };
-    Ok(Chunk { bytes: bytes[..end.unwrap_or(0)].to_vec(), first_line }.text(file)?.to_owned())
+    let bytes = chunker.peek(&Syntax::LINES).map_err(|error| Error::file(&file.path, error))?.to_vec();
+    Ok(Chunk { bytes, first_line }.text(file)?.to_owned())
 }

@@ -186,6 +186,13 @@ async fn a_glob_gives_each_file_once_and_none_from_hidden_folders() {
     }
 }
 
+#[test]
+fn a_first_line_longer_than_a_chunk_is_read_like_any_other() {
+    let long = "x".repeat(3 << 20);
+    assert!(detected(format!("{{\"a\":\"{long}\"}}\n{{\"a\":\"y\"}}\n")) == format!("a text\n{long}\ny"));
+    assert_eq!(read(format!("{long}\na,b\n1,2\n"), |options| options.skip_lines = 1), "a bigint, b bigint\n1|2");
+}
+
 #[tokio::test]
 async fn file_roots_hold_against_parents_and_links() {
     let folder = tempfile::tempdir().unwrap();

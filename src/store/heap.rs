@@ -105,7 +105,9 @@ impl Heap {
         let mut extents = staged.lock();
         if extents.is_empty() || tail.pending.len() >= BATCH_BYTES {
             self.check_writable().and_then(|()| tail.check_kept(&extents))?;
-            check_room(&self.folder, (tail.pending.len() + bytes.len()) as u64)?;
+            // What others left pending fits in the reserve, and must not hold up a small write after a large one failed.
+            let own = if extents.is_empty() { 0 } else { tail.pending.len() };
+            check_room(&self.folder, (own + bytes.len()) as u64)?;
         }
         if tail.pending.len() >= BATCH_BYTES {
             tail.flush().inspect_err(|error| self.stop_writes(error))?;
