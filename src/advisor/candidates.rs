@@ -102,7 +102,8 @@ pub async fn judge(
         Arc::new(Plan { columns: columns.clone(), own_columns, keys, weight, hash: table.hash, slice_counts })
     };
 
-    let (mut candidates, mut examples, mut read) = (Vec::<(Vec<usize>, Candidate)>::new(), Vec::new(), 0);
+    let (mut candidates, mut examples) = (Vec::<(Vec<usize>, Candidate)>::new(), Vec::new());
+    let mut read;
     let mut keys = single.into_iter().chain(declared.clone()).unique().collect_vec();
     loop {
         let plan = plan(keys);

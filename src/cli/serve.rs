@@ -66,7 +66,7 @@ pub fn addresses(daemon: &Daemon, token: Option<&Token>) -> String {
     });
     let tls = if daemon.has_tls() { "\n  Both ports also speak TLS, which other machines must use." } else { "" };
     format!(
-        "  Admin page  http://{http}/{}\n  Metrics     http://{http}/metrics\n  SQL         psql -h {} -p {} -d dev     (the token is the password){tls}",
+        "  Admin page  http://{http}/{}\n  Metrics     http://{http}/metrics\n  SQL         psql -h {} -p {} -d dev   (the token is the password){tls}",
         query.unwrap_or_default(),
         pg.ip(),
         pg.port()

@@ -94,6 +94,9 @@ struct Span {
 /// From this many rows a span, copying spans beats picking rows.
 const LONG_SPAN_ROWS: usize = 32;
 
+/// Batches on disk, each with its bucket.
+type SpilledBuffer = Vec<(u32, Spilled)>;
+
 impl Buffer {
     pub fn new(buckets: u32, room: &Room) -> Self {
         let reservation = MemoryConsumer::new("shuffle").with_can_spill(true).register(room.task.memory_pool());
@@ -190,7 +193,7 @@ pub struct Shuffle {
     /// For each bucket, its batches on disk.
     spilled: Vec<Vec<Spilled>>,
     /// Oldest first. Together they hold no more than one whole buffer may.
-    spilling: VecDeque<JoinHandle<Result<Vec<(u32, Spilled)>>>>,
+    spilling: VecDeque<JoinHandle<Result<SpilledBuffer>>>,
     rows: Vec<u64>,
 }
 
@@ -295,7 +298,10 @@ impl Shuffled {
             Place::Disk(spill, spilled) => (spill, spilled[bucket as usize].as_slice()),
         };
         Box::new(std::iter::from_fn(move || {
-            let totals = rest.iter().scan(0, |total, batch| Some(*total += batch.bytes).map(|()| *total));
+            let totals = rest.iter().scan(0, |total, batch| {
+                *total += batch.bytes;
+                Some(*total)
+            });
             let fitting = totals.take_while(|&total| total <= self.room.buffer_bytes).count();
             rest.split_off(..fitting.max(1)).map(|part| spill.get(part))
         }))

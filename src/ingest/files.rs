@@ -75,16 +75,18 @@ impl FileAccess {
     pub fn check(&self, path: &Path) -> Result<()> {
         let existing = path.ancestors().find(|ancestor| ancestor.symlink_metadata().is_ok()).unwrap_or(path);
         // What does not exist yet cannot be followed, so it may not climb.
-        if path.strip_prefix(existing).is_ok_and(|rest| rest.iter().any(|part| part == "..")) {
-            return Err(Error::Denied(format!("{} has .. after a folder that does not exist", path.display())));
-        }
+        let climbs = path.strip_prefix(existing).is_ok_and(|rest| rest.iter().any(|part| part == ".."));
         let real = if s3::split(path).is_some() { Some(path.to_owned()) } else { existing.canonicalize().ok() };
+        let real = real.filter(|_| !climbs);
         let within = |folder: &PathBuf| real.as_ref().is_some_and(|real| real.starts_with(folder));
         if self.data_folder.iter().any(within) {
             return Err(Error::Denied(format!("{} is inside the data folder; use another place", path.display())));
         }
         if !self.roots.is_empty() && !self.roots.iter().any(within) {
             return Err(Error::Denied(format!("{} is outside file_roots in the configuration", path.display())));
+        }
+        if climbs {
+            return Err(Error::Denied(format!("{} has .. after a folder that does not exist", path.display())));
         }
         Ok(())
     }

@@ -51,7 +51,9 @@ fn combine(key: &[KeyColumn], rows: usize, field: impl Fn(&ColumnType, Datum<'_>
             &mut hashes,
             #[inline(always)]
             |hash, datum| {
-                *hash = hash.wrapping_mul(31).wrapping_add(datum.map_or(0, |datum| field(&column.column_type, datum)));
+                // Unlike `map_or`, this is inlined into each type's loop.
+                let own = if let Some(datum) = datum { field(&column.column_type, datum) } else { 0 };
+                *hash = hash.wrapping_mul(31).wrapping_add(own);
             },
         );
     }

@@ -52,13 +52,17 @@ impl Snapshot {
         let mut decoder = Decoder::new(&data_type, zones.iter().map(|(.., rows)| rows.len()).sum());
         // A few rows of a page cost little but the waits for memory, so several pages' waits are made to overlap.
         for (pages, zones) in pages.chunks(PAGES_AT_ONCE).zip(zones.chunks(PAGES_AT_ONCE)) {
-            let extents: Vec<Extent> = pages.iter().map(|page| page.extent).collect();
-            let fetch = |(&extent, &(run, zone, rows)): (&Extent, &(&Run, usize, &[u32]))| {
+            let places: Vec<(Extent, bool)> = pages.iter().map(|page| (page.extent, page.nulls > 0)).collect();
+            let fetch = |(&(extent, has_nulls), &(run, zone, _)): (&(Extent, bool), &(&Run, usize, &[u32]))| {
                 let bytes = self.heap.read(extent, &self.generation)?;
-                page::prefetch_rows(&bytes, run.zone_span(zone).len(), rows);
+                page::prefetch_headers(&bytes, run.zone_span(zone).len(), has_nulls);
                 Ok(bytes)
             };
-            let fetched: Vec<Buffer> = extents.iter().zip(zones).map(fetch).collect::<Result<_>>()?;
+            let fetched: Vec<Buffer> = places.iter().zip(zones).map(fetch).collect::<Result<_>>()?;
+            for (page, bytes, &(run, zone, rows)) in itertools::izip!(pages, &fetched, zones) {
+                page::prefetch_rows(bytes, &data_type, run.zone_span(zone).len(), rows)
+                    .map_err(|_| malformed(page, column))?;
+            }
             for (page, bytes, &(run, zone, rows)) in itertools::izip!(pages, &fetched, zones) {
                 decoder
                     .append(bytes, run.zone_span(zone).len(), Rows::At(rows))

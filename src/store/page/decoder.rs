@@ -8,9 +8,9 @@ use arrow::datatypes::*;
 
 use super::bytes::Reader;
 use super::integers::Integers;
-use super::packed::BLOCK;
+
 use super::texts::Texts;
-use super::{ALL_NULL, Decoded, Malformed, NO_NULLS, PAGE_ROWS, Rows, SOME_NULLS, floats};
+use super::{ALL_NULL, Decoded, Malformed, NO_NULLS, PAGE_ROWS, Rows, SOME_NULLS, floats, texts};
 use crate::types::prefetch;
 
 /// A few bytes can rightly stand for billions of equal items, which a fuzzer would take for a leak.
@@ -39,17 +39,37 @@ pub fn decode(page: &Buffer, data_type: &DataType, page_rows: usize, rows: Rows<
     read(&mut Reader::new(page), data_type, page_rows, rows)
 }
 
-/// Asks for the bytes that decoding one row will likely need: both ends of the page, and the row's share of it.
-pub fn prefetch_rows(page: &[u8], page_rows: usize, rows: &[u32]) {
-    const END_BYTES: usize = 192;
-    const BLOCK_BYTES_MAX: usize = 4096;
-    prefetch(&page[..page.len().min(END_BYTES)]);
-    prefetch(&page[page.len().saturating_sub(END_BYTES)..]);
-    let block_bytes = page.len() / page_rows.div_ceil(BLOCK);
-    if let (&[row], true) = (rows, block_bytes <= BLOCK_BYTES_MAX) {
-        let block = &page[row as usize / BLOCK * block_bytes..];
-        prefetch(&block[..block.len().min(block_bytes + END_BYTES)]);
+/// Asks memory for a page's headers, which lie at its ends and after any bitmap of NULLs.
+pub fn prefetch_headers(page: &[u8], page_rows: usize, has_nulls: bool) {
+    const HEADER_BYTES: usize = 160;
+    let starts = [0, page.len().saturating_sub(HEADER_BYTES), page_rows.div_ceil(8)];
+    for rest in starts[..2 + usize::from(has_nulls)].iter().filter_map(|&start| page.get(start..)) {
+        prefetch(&rest[..rest.len().min(HEADER_BYTES)]);
     }
+}
+
+/// Reads the headers, and asks memory for the words of a few rows in the page's first list of integers.
+pub fn prefetch_rows(page: &Buffer, data_type: &DataType, page_rows: usize, rows: &[u32]) -> Decoded<()> {
+    const ROWS_MAX: usize = 128;
+    let input = &mut Reader::new(page);
+    match input.byte()? {
+        _ if rows.len() > ROWS_MAX || data_type.is_nested() => return Ok(()),
+        ALL_NULL => return Ok(()),
+        SOME_NULLS => {
+            let bits = input.bytes(page_rows.div_ceil(8))?;
+            rows.iter().for_each(|&row| prefetch(&bits[row as usize / 8..][..1]));
+        }
+        _ => {}
+    }
+    match data_type {
+        DataType::Decimal128(..) => drop(input.byte()?),
+        DataType::Float32 | DataType::Float64 => drop(floats::exponents(input)?),
+        DataType::Utf8View => drop(texts::dictionary_size(input)?),
+        _ => {}
+    }
+    let integers = Integers::read(input, page_rows)?;
+    rows.iter().for_each(|&row| integers.prefetch(row as usize));
+    Ok(())
 }
 
 fn read(input: &mut Reader<'_>, data_type: &DataType, count: usize, rows: Rows<'_>) -> Decoded<ArrayRef> {

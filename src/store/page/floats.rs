@@ -58,11 +58,18 @@ pub fn write<F: Float>(values: &[F], raw: bool, out: &mut Writer) {
     }
 }
 
+/// What a page starts with. With none, the floats are stored as their bits.
+pub fn exponents(input: &mut Reader<'_>) -> Decoded<Option<Exponents>> {
+    match input.byte()? {
+        BITS => Ok(None),
+        ALP => Ok(Some(Exponents { e: input.byte()?, f: input.byte()? })),
+        _ => Err(Malformed),
+    }
+}
+
 pub fn append<F: Float>(input: &mut Reader<'_>, count: usize, rows: Rows<'_>, out: &mut Vec<F>) -> Decoded<()> {
-    let exponents = match input.byte()? {
-        BITS => return Integers::read(input, count)?.append(rows, out, F::from_bits),
-        ALP => Exponents { e: input.byte()?, f: input.byte()? },
-        _ => return Err(Malformed),
+    let Some(exponents) = exponents(input)? else {
+        return Integers::read(input, count)?.append(rows, out, F::from_bits);
     };
     if exponents.e.max(exponents.f) > F::MAX_EXPONENT {
         return Err(Malformed);

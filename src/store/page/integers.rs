@@ -6,7 +6,7 @@ use rustc_hash::FxBuildHasher;
 use super::bytes::{Reader, Writer, from_low_bytes};
 use super::packed::{Frame, Packed};
 use super::{Decoded, Malformed, Rows};
-use crate::types::vectorized;
+use crate::types::{prefetch, vectorized};
 
 const PLAIN: u8 = 0;
 const CONSTANT: u8 = 1;
@@ -17,6 +17,8 @@ const DICTIONARY: u8 = 4;
 const DICTIONARY_ENTRIES_MAX: usize = 256;
 /// About what it takes to store where a run ends.
 const RUN_END_BITS: usize = 16;
+/// A row is first sought this near to where equal runs would put it, which touches little memory.
+const NEAR_RUNS: usize = 24;
 
 pub fn write_plain(values: &[i64], width_bytes: usize, out: &mut Writer) {
     out.bytes(&[PLAIN, width_bytes as u8]);
@@ -128,6 +130,25 @@ impl<'a> Integers<'a> {
         Ok(())
     }
 
+    /// Asks memory for what [`Self::get`] will read.
+    #[inline]
+    pub fn prefetch(&self, row: usize) {
+        match &self.encoding {
+            Encoding::Plain { width_bytes, bytes } => prefetch(&bytes[row * width_bytes..][..1]),
+            Encoding::Packed(packed) | Encoding::Dictionary { codes: packed, .. } => packed.prefetch(row),
+            Encoding::Runs { runs, ends, values } => {
+                let likely = row * runs / self.count;
+                for run in
+                    [likely.saturating_sub(NEAR_RUNS), likely, likely + NEAR_RUNS].into_iter().filter(|run| run < runs)
+                {
+                    ends.prefetch(run);
+                    values.prefetch(run);
+                }
+            }
+            Encoding::Constant(_) => {}
+        }
+    }
+
     #[inline]
     pub fn get(&self, row: usize) -> Decoded<i64> {
         let within = |at: usize, count: usize| if at < count { Ok(at) } else { Err(Malformed) };
@@ -140,10 +161,12 @@ impl<'a> Integers<'a> {
             Encoding::Constant(value) => *value,
             Encoding::Packed(packed) => packed.get(row),
             Encoding::Runs { runs, ends, values } => {
-                let (mut low, mut high) = (0, *runs);
+                let (ends_after, likely) = (|run: usize| ends.get(run) > row as i64, row * runs / self.count);
+                let mut low = likely.checked_sub(NEAR_RUNS).filter(|&run| !ends_after(run)).unwrap_or(0);
+                let mut high = Some(likely + NEAR_RUNS).filter(|&run| run < *runs && ends_after(run)).unwrap_or(*runs);
                 while low < high {
                     let middle = low.midpoint(high);
-                    if ends.get(middle) > row as i64 { high = middle } else { low = middle + 1 }
+                    if ends_after(middle) { high = middle } else { low = middle + 1 }
                 }
                 values.get(within(low, *runs)?)
             }

@@ -12,7 +12,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::*;
 
 use self::bytes::Writer;
-pub use self::decoder::{Decoder, decode, prefetch_rows};
+pub use self::decoder::{Decoder, decode, prefetch_headers, prefetch_rows};
 use crate::error::{Error, Result};
 use crate::types;
 

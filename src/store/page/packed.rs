@@ -1,11 +1,11 @@
 //! Bit-packing. A value is its block's base plus a multiple of the page's step.
 
 use bytemuck::Pod;
-use fastlanes::BitPacking;
+use fastlanes::{BitPacking, FL_ORDER};
 
 use super::bytes::{Reader, Writer, from_low_bytes};
 use super::{Decoded, Malformed};
-use crate::types::{extremes, vectorized};
+use crate::types::{extremes, prefetch, vectorized};
 
 pub const BLOCK: usize = 1024;
 
@@ -102,6 +102,23 @@ impl<'a> Packed<'a> {
     fn block(&self, block: usize) -> &'a [u64] {
         let words = BLOCK * self.width_bits / 64;
         &self.blocks[block * words..][..words]
+    }
+
+    /// A block is stripes of 128 bytes, each with one word of every lane. A wrong guess at the place costs only time.
+    #[inline]
+    pub fn prefetch(&self, row: usize) {
+        let (block, at, bits) = (row / BLOCK, row % BLOCK, self.width_bits);
+        if block == self.count / BLOCK {
+            return prefetch(self.tail.get(at * bits.div_ceil(8)..).and_then(|rest| rest.get(..1)).unwrap_or_default());
+        }
+        let (bytes, word_bytes_log) =
+            (bytemuck::cast_slice::<_, u8>(self.block(block)), if bits <= 32 { 2 } else { 3 });
+        let lane = at & ((128 >> word_bytes_log) - 1);
+        let first_bit = (FL_ORDER[(at % 128 - lane) / 16] * 8 + at / 128) * bits;
+        for bit in [first_bit, (first_bit + bits).saturating_sub(1)] {
+            let start = (bit >> (word_bytes_log + 3)) * 128 + (lane << word_bytes_log);
+            prefetch(bytes.get(start..=start).unwrap_or_default());
+        }
     }
 
     #[inline]

@@ -127,6 +127,15 @@ impl SymbolCache {
     }
 }
 
+/// What a page starts with. With none, the texts are in sequence.
+pub fn dictionary_size(input: &mut Reader<'_>) -> Decoded<Option<usize>> {
+    match input.byte()? {
+        SEQUENCE => Ok(None),
+        DICTIONARY => input.count().map(Some),
+        _ => Err(Malformed),
+    }
+}
+
 /// Texts from one page or many, on their way into an array.
 #[derive(Default)]
 pub struct Texts {
@@ -146,14 +155,12 @@ impl Texts {
 
     pub fn append(&mut self, input: &mut Reader<'_>, count: usize, rows: Rows<'_>) -> Decoded<()> {
         let mut codes = Vec::new();
-        let (sequence, rows) = match input.byte()? {
-            SEQUENCE => (Sequence::read(input, count)?, rows),
-            DICTIONARY => {
-                let entry_count = input.count()?.min(count);
+        let (sequence, rows) = match dictionary_size(input)? {
+            None => (Sequence::read(input, count)?, rows),
+            Some(entry_count) => {
                 Integers::read(input, count)?.append(rows, &mut codes, |code| code as u32)?;
-                (Sequence::read(input, entry_count)?, Rows::At(&codes))
+                (Sequence::read(input, entry_count.min(count))?, Rows::At(&codes))
             }
-            _ => return Err(Malformed),
         };
         let rows_per_fetch = if sequence.symbols.is_empty() { 2 } else { GROUP_ROWS };
         match rows {
