@@ -121,6 +121,33 @@ fn the_command_line_runs_a_long_statement_on_the_last_connection() {
 }
 
 #[test]
+fn a_join_that_never_waits_is_still_timed_out_and_stopped_when_its_client_goes() {
+    let home = tempfile::tempdir().unwrap();
+    let daemon = Daemon::start(home.path(), QUIET);
+    let running =
+        |count| eventually("the count", || daemon.metrics().contains(&format!("skewd_queries_running {count}\n")));
+    for condition in ["true", "a.i + b.i > 0", "a.i / 2000000 = b.i / 2000000"] {
+        let series = "generate_series(1, 1000000)";
+        let endless = format!("SELECT sum(a.i % b.i) FROM {series} a(i) JOIN {series} b(i) ON {condition}");
+        let timed = daemon.try_rows(&format!("SET statement_timeout TO 200; {endless}")).unwrap();
+        assert!(timed.unwrap_err().contains("statement_timeout"));
+        let client = daemon.send("POST /api/v1/sql", &[&daemon.bearer()], &json!({ "sql": endless }).to_string());
+        running(1);
+        drop(client);
+        running(0);
+    }
+    let no_match =
+        "SELECT count(*) FROM generate_series(1, 1000) a(i) JOIN generate_series(1, 1000000) b(i) ON a.i + b.i < 0";
+    assert!(
+        daemon
+            .try_rows(&format!("SET statement_timeout TO 20; {no_match}"))
+            .unwrap()
+            .unwrap_err()
+            .contains("statement_timeout")
+    );
+}
+
+#[test]
 fn a_stalled_client_is_cut_off_and_its_query_stopped() {
     let home = tempfile::tempdir().unwrap();
     let daemon = Daemon::start(home.path(), &format!("{QUIET}[limits]\nstall = \"1s\"\nidle = \"1s\"\nqueries = 1\n"));

@@ -6,6 +6,7 @@ mod ranges;
 mod reducers;
 mod reservoir;
 mod slice_wise;
+mod yielding;
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -134,7 +135,7 @@ pub struct Planner {
 impl Planner {
     pub async fn plan(&self, plan: &LogicalPlan, how: &Physical) -> Result<Arc<dyn ExecutionPlan>> {
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(self.clone())]);
-        Ok(planner.create_physical_plan(plan, how.state.as_ref()).await?)
+        Ok(yielding::with_yielding_joins(planner.create_physical_plan(plan, how.state.as_ref()).await?)?)
     }
 }
 

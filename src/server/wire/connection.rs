@@ -157,7 +157,8 @@ impl Connection {
                 biased;
                 done = &mut work => return done,
                 () = &mut cancelled => return Err(Error::Cancelled),
-                message = self.socket.next(), if self.ahead.len() < READ_AHEAD_MAX => match message {
+                // Work that never waits uses up the whole of each turn.
+                message = tokio::task::unconstrained(self.socket.next()), if self.ahead.len() < READ_AHEAD_MAX => match message {
                     Some(Ok(message)) => self.ahead.push_back(message),
                     _ => return Err(self.lose()),
                 },
