@@ -23,6 +23,7 @@ mod run_writer;
 mod sled_snapshot;
 mod snapshot;
 mod space;
+mod sync_turns;
 mod table;
 mod transaction;
 
@@ -50,6 +51,7 @@ pub use self::run::{Page, Run};
 pub use self::run_writer::{DELETED_COLUMN, RunWriter, deleted_marks, with_column};
 pub use self::snapshot::Snapshot;
 pub use self::space::{DiskSpace, check_room};
+use self::sync_turns::{SyncTurns, Ticket};
 pub use self::table::{Slice, Table, TableId};
 use self::transaction::Ids;
 pub use self::transaction::{PageSink, Transaction};
@@ -59,7 +61,8 @@ use crate::error::{Error, Result};
 pub struct Store {
     folder: PathBuf,
     compacting: Mutex<()>,
-    /// What is durable. Held while syncing, so that the commits that queue up meanwhile share the next sync.
+    sync_turns: SyncTurns,
+    /// What is durable. Held while syncing.
     head: Mutex<Head>,
     journal: Mutex<Journal>,
     published: RwLock<Snapshot>,
@@ -104,6 +107,7 @@ impl Store {
             heap,
             ids: Arc::new(Ids::new(counters)),
             opened_at: head,
+            sync_turns: SyncTurns::default(),
             compacting: Mutex::default(),
             weighed_file_bytes: AtomicU64::new(0),
             _lock: lock,
@@ -143,27 +147,29 @@ impl Store {
         if !transaction.has_edits() {
             return Ok(());
         }
-        let (sequence, abandoned) = self.record(&transaction)?;
-        let mut head = self.head.lock();
-        if self.heap.tail().abandoned != abandoned {
-            return Err(heap::abandoned());
-        }
-        if head.tip.sequence < sequence {
-            self.heap.check_writable()?;
-            *head = self.sync().map_err(|error| {
-                self.heap.stop_writes(&error);
-                self.heap.check_writable().err().unwrap_or(error)
-            })?;
-        }
+        let ticket = self.record(&transaction)?;
+        self.sync_turns.wait_for(ticket, || {
+            let mut head = self.head.lock();
+            if self.heap.tail().abandoned != ticket.abandoned {
+                return Err(heap::abandoned());
+            }
+            if head.tip.sequence < ticket.sequence {
+                self.heap.check_writable()?;
+                *head = self.sync().map_err(|error| {
+                    self.heap.stop_writes(&error);
+                    self.heap.check_writable().err().unwrap_or(error)
+                })?;
+            }
+            Ok(head.tip.sequence)
+        })?;
         if transaction.edits.iter().any(Edit::may_free_pages) {
             self.weighed_file_bytes.store(0, Relaxed);
         }
         Ok(())
     }
 
-    /// Writes the commit's record, with any merges that it makes due, and returns its sequence number and the
-    /// address below which the heap had been abandoned by then.
-    fn record(&self, transaction: &Transaction) -> Result<(u64, u64)> {
+    /// Writes the commit's record, with any merges that it makes due.
+    fn record(&self, transaction: &Transaction) -> Result<Ticket> {
         let mut edits = transaction.edits.iter().cloned().collect_vec();
         let mut journal = self.journal.lock();
         self.heap.check_writable()?;
@@ -188,7 +194,7 @@ impl Store {
             }
         }
         journal.commit(&edits, next.catalog, self.ids.counters(), &mut self.heap.tail())?;
-        Ok((journal.tip.sequence, abandoned))
+        Ok(Ticket { sequence: journal.tip.sequence, abandoned })
     }
 
     /// Makes every record written so far durable, then visible.

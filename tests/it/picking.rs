@@ -30,6 +30,18 @@ fn order(rng: &mut Pcg64) -> String {
 }
 
 #[test]
+fn a_sample_of_many_columns_keeps_each_in_its_place() {
+    let database = Database::new();
+    let columns = (0..90).map(|at| format!("i + {at} AS c{at}")).collect::<Vec<_>>().join(", ");
+    database.run(&format!("CREATE TABLE t DISTSTYLE EVEN AS SELECT {columns} FROM generate_series(1, 200) AS g(i)"));
+    let rows = database.run("SELECT * FROM t SAMPLE 60").rows;
+    let counts_up = |row: &Vec<String>| {
+        row.iter().zip(row[0].parse::<u32>().unwrap()..).all(|(cell, due)| *cell == due.to_string())
+    };
+    assert!(rows.len() == 60 && rows.iter().all(|row| row.len() == 90 && counts_up(row)));
+}
+
+#[test]
 fn a_plain_query_answers_as_it_does_through_the_planner() {
     let database = database(20_000);
     let conditions = [
