@@ -94,7 +94,7 @@ pub fn page(input: &[u8]) {
     let data_type = COLUMNS[usize::from(*kind) % COLUMNS.len()].column_type.arrow();
     let (count, page) = (usize::from(u16::from_le_bytes([*low, *high])) % PAGE_ROWS + 1, Buffer::from_slice_ref(page));
     let row = usize::from(*picked) * count / 256;
-        let _ = page::prefetch_rows(&page, &data_type, count, &[row as u32]);
+    let _ = page::prefetch_rows(&page, &data_type, count, &[row as u32]);
     let [all, one] = [Rows::All, Rows::At(&[row as u32])].map(|rows| page::decode(&page, &data_type, count, rows).ok());
     all.iter().chain(&one).for_each(|values| values.to_data().validate_full().unwrap());
     assert!(all.is_none_or(|all| all.len() == count) && one.is_none_or(|one| one.len() == 1));
