@@ -108,7 +108,7 @@ impl ScanExec {
             // A part ends with a zone, so that no page is decoded twice.
             let mut parts: Vec<Vec<Pick>> = Vec::new();
             for zone in picks.chunk_by(|a, b| a.zone == b.zone).flat_map(|zone| zone.chunks(PAGE_ROWS)) {
-                match parts.last_mut().filter(|part| part.len() < FETCH_ROWS.min(picks.len() / 4).max(super::reader::PART_ROWS_MIN)) {
+                match parts.last_mut().filter(|part| part.len() < FETCH_ROWS.min(picks.len() / 4).max(64)) {
                     Some(part) => part.extend_from_slice(zone),
                     None => parts.push(zone.to_vec()),
                 }

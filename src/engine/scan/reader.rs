@@ -13,17 +13,11 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use itertools::Itertools;
-use parking_lot::Mutex;
 
 use super::{Hidden, Pick, Scan, Zone};
 use crate::engine::tracker::Work;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::store::{Rows, Run};
-
-/// Picked rows are fetched in parts of at least this many.
-pub(super) const PART_ROWS_MIN: usize = 64;
-/// Waiting for this many pages' memory takes several times as long as starting a thread.
-const SHARED_PAGES_MIN: usize = 512;
 
 /// An expression over some of a table's columns.
 #[derive(Debug)]
@@ -107,13 +101,7 @@ impl Scan {
                 }
             })
         };
-        let decode = |columns: &[usize]| columns.iter().map(column).collect::<Result<Vec<_>>>();
-        // More rows than these are already shared among the cores.
-        let columns = if picks.len() <= PART_ROWS_MIN && zones.len() * self.projection.len() >= SHARED_PAGES_MIN {
-            in_two_threads(&self.projection, decode)?
-        } else {
-            decode(&self.projection)?
-        };
+        let columns = self.projection.iter().map(column).try_collect()?;
         let row_time = started.elapsed() / picks.len() as u32;
         for of_slice in picks.chunk_by(|a, b| a.zone.slice == b.zone.slice) {
             let (rows, run) = (of_slice.len() as u64, of_slice[0].zone.run(self.table()));
@@ -228,20 +216,4 @@ impl Drop for Selection<'_> {
     fn drop(&mut self) {
         self.scan.source.counters.worked(self.zone.slice, Work { time: self.started.elapsed(), ..self.work });
     }
-}
-
-/// Each thread takes the next few columns when it is free, so one that starts late costs nothing.
-fn in_two_threads(
-    columns: &[usize],
-    decode: impl Fn(&[usize]) -> Result<Vec<ArrayRef>> + Sync,
-) -> Result<Vec<ArrayRef>> {
-    let parts = Mutex::new(columns.chunks(4).enumerate());
-    let work = || std::iter::from_fn(|| parts.lock().next()).map(|(at, part)| (at, decode(part))).collect_vec();
-    let done = std::thread::scope(|threads| {
-        let other = std::thread::Builder::new().spawn_scoped(threads, work);
-        let mut done = work();
-        done.extend(other.map_or(Ok(Vec::new()), |other| other.join()).map_err(Error::of_panic)?);
-        Ok::<_, Error>(done)
-    })?;
-    done.into_iter().sorted_by_key(|(at, _)| *at).map(|(_, arrays)| arrays).flatten_ok().collect()
 }
