@@ -9,10 +9,11 @@ use std::sync::{Arc, Weak};
 
 use arrow::buffer::{Buffer, MutableBuffer};
 use parking_lot::{Mutex, MutexGuard};
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
+
 use serde::{Deserialize, Serialize};
 
+use super::Page;
+use super::cache::{PageCache, Verified};
 use super::generation::Generation;
 use super::space::check_room;
 use crate::error::{Error, Result};
@@ -55,7 +56,7 @@ pub type Staged = Mutex<Vec<Extent>>;
 pub struct Heap {
     folder: PathBuf,
     tail: Mutex<Tail>,
-    cache: Cache<u64, Buffer, ByLength>,
+    cache: PageCache,
     stopped: Mutex<Option<Stop>>,
 }
 
@@ -75,22 +76,10 @@ pub struct Tail {
     pub abandoned: u64,
 }
 
-#[derive(Clone)]
-struct ByLength;
-
-impl Weighter<u64, Buffer> for ByLength {
-    fn weight(&self, _address: &u64, page: &Buffer) -> u64 {
-        const OVERHEAD_BYTES: u64 = 192;
-        page.len() as u64 + OVERHEAD_BYTES
-    }
-}
-
 impl Heap {
     pub fn new(folder: PathBuf, generation: Arc<Generation>, cache_bytes: u64) -> Self {
         let tail = Tail { start: generation.end(), generation, pending: Vec::new(), staged: Vec::new(), abandoned: 0 };
-        let pages_expected = (cache_bytes >> 15).clamp(16, 1 << 16) as usize;
-        let cache = Cache::with_weighter(pages_expected, cache_bytes, ByLength);
-        Self { folder, tail: Mutex::new(tail), cache, stopped: Mutex::default() }
+        Self { folder, tail: Mutex::new(tail), cache: PageCache::new(cache_bytes), stopped: Mutex::default() }
     }
 
     /// Holds off all writers.
@@ -145,9 +134,9 @@ impl Heap {
         }))
     }
 
-    /// A verified page. `pinned` is the generation of the reader's snapshot.
-    pub fn read(&self, extent: Extent, pinned: &Generation) -> Result<Buffer> {
-        self.cache.get_or_insert_with(&extent.address, || {
+        /// `pinned` is the generation of the reader's snapshot.
+    pub fn read(&self, Page { extent, handle, .. }: &Page, pinned: &Generation) -> Result<Arc<Verified>> {
+        self.cache.get(extent.address, handle, || {
             if extent.end() <= pinned.end() {
                 return extent.read(pinned);
             }

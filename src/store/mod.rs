@@ -2,6 +2,7 @@
 //!
 //! `docs/architecture.md` specifies the format and argues the commit's safety.
 
+mod cache;
 mod catalog;
 mod compaction;
 #[cfg(test)]

@@ -11,6 +11,7 @@ use arrow::datatypes::{ArrowNumericType, DataType, Decimal128Type, Float32Type, 
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
+use super::cache::Handle;
 use super::heap::Extent;
 use super::{ColumnId, PAGE_ROWS};
 use crate::types::{Value, integers, valid_extremes};
@@ -53,7 +54,16 @@ pub struct Page {
     pub extent: Extent,
     pub nulls: u32,
     /// No value is below the first or above the second. `None` for nested values, or if all are NULL.
-    pub bounds: Option<(Value, Value)>,
+        pub bounds: Option<(Value, Value)>,
+    #[serde(skip)]
+    pub(super) handle: Handle,
+}
+
+impl Page {
+    /// The entry for `values`, which are stored at `extent`.
+    pub fn new(extent: Extent, values: &dyn Array) -> Self {
+        Self { extent, nulls: values.null_count() as u32, bounds: bounds_of(values), handle: Handle::default() }
+    }
 }
 
 impl Deref for Run {

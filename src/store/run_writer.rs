@@ -11,7 +11,7 @@ use roaring::RoaringBitmap;
 
 use super::order::stored_order;
 use super::page::{Effort, Encoder};
-use super::run::{RunColumn, RunContents, bounds_of};
+use super::run::{RunColumn, RunContents};
 use super::{PAGE_ROWS, Page, PageSink, Run, TableDefinition};
 use crate::error::Result;
 use crate::types::Value;
@@ -91,7 +91,7 @@ impl RunWriter {
             let extent = self.sink.append(&encoder.encode(values)?)?;
             let stored: &mut RunColumn = run.columns.entry(column.id).or_default();
             stored.bytes += u64::from(extent.length);
-            stored.pages.push(Page { extent, nulls: values.null_count() as u32, bounds: bounds_of(values) });
+            stored.pages.push(Page::new(extent, values));
         }
         if let Some(marks) = zone.column_by_name(DELETED_COLUMN) {
             deleted.extend(marks.as_boolean().values().set_indices_u32().map(|row| run.rows + row));

@@ -7,11 +7,11 @@ use arrow::buffer::Buffer;
 use arrow::compute::{concat, take};
 
 use super::generation::Generation;
-use super::heap::{Extent, Heap};
+use super::heap::Heap;
 use super::page::{self, Decoder, Rows};
 use super::{Catalog, ColumnDefinition, Page, Run, TableDefinition};
 use crate::error::{Error, Result};
-use crate::types::{Spelling, parse_column};
+use crate::types::{Spelling, parse_column, prefetch_value};
 
 const PAGES_AT_ONCE: usize = 16;
 
@@ -38,7 +38,7 @@ impl Snapshot {
             let value = parse_column(&column.column.column_type, cell, &Spelling::default(), &mut Vec::new())?;
             return Ok(take(&value, &UInt32Array::from_value(0, rows.count(zone_rows)), None)?);
         };
-        decode(&self.heap.read(page.extent, &self.generation)?, page, column, zone_rows, rows)
+        decode(&*self.heap.read(page, &self.generation)?, page, column, zone_rows, rows)
     }
 
     /// Decodes some rows of one column from each of many zones, as one array.
@@ -50,15 +50,17 @@ impl Snapshot {
         };
         let data_type = column.column.column_type.arrow();
         let mut decoder = Decoder::new(&data_type, zones.iter().map(|(.., rows)| rows.len()).sum());
+                let mut fetched = Vec::with_capacity(PAGES_AT_ONCE);
         // A few rows of a page cost little but the waits for memory, so several pages' waits are made to overlap.
         for (pages, zones) in pages.chunks(PAGES_AT_ONCE).zip(zones.chunks(PAGES_AT_ONCE)) {
-            let places: Vec<(Extent, bool)> = pages.iter().map(|page| (page.extent, page.nulls > 0)).collect();
-            let fetch = |(&(extent, has_nulls), &(run, zone, _)): (&(Extent, bool), &(&Run, usize, &[u32]))| {
-                let bytes = self.heap.read(extent, &self.generation)?;
-                page::prefetch_headers(&bytes, run.zone_span(zone).len(), has_nulls);
-                Ok(bytes)
-            };
-            let fetched: Vec<Buffer> = places.iter().zip(zones).map(fetch).collect::<Result<_>>()?;
+            pages.iter().for_each(|&page| prefetch_value(page));
+            pages.iter().for_each(|page| page.handle.prefetch());
+            fetched.clear();
+            for (page, &(run, zone, _)) in pages.iter().zip(zones) {
+                let bytes = self.heap.read(page, &self.generation)?;
+                page::prefetch_headers(&bytes, run.zone_span(zone).len(), page.nulls > 0);
+                fetched.push(bytes);
+            }
             for (page, bytes, &(run, zone, rows)) in itertools::izip!(pages, &fetched, zones) {
                 page::prefetch_rows(bytes, &data_type, run.zone_span(zone).len(), rows)
                     .map_err(|_| malformed(page, column))?;

@@ -1,5 +1,7 @@
 //! Vector instructions, chosen when the program runs.
 
+const LINE_BYTES: usize = 64;
+
 /// Runs `work` compiled for wider vectors, if the processor has them. Mark the closure `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
@@ -35,12 +37,21 @@ pub fn valid_extremes(values: &[i64], nulls: Option<&arrow::buffer::NullBuffer>)
 /// Starts bringing the bytes into the processor's cache, and does not wait for them.
 #[inline]
 pub fn prefetch(bytes: &[u8]) {
+    bytes.chunks(LINE_BYTES).for_each(|line| prefetch_line(line.as_ptr()));
+}
+
+/// As [`prefetch`], for a value that need not exist any more.
+#[inline]
+pub fn prefetch_value<T>(value: *const T) {
+    let offsets = (0..size_of::<T>()).step_by(LINE_BYTES).chain(size_of::<T>().checked_sub(1));
+    offsets.for_each(|offset| prefetch_line(value.cast::<u8>().wrapping_add(offset)));
+}
+
+#[inline]
+fn prefetch_line(_place: *const u8) {
     #[cfg(target_arch = "x86_64")]
-    for line in bytes.chunks(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast()) };
+    // SAFETY: every x86-64 processor has SSE, and a prefetch reads nothing.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_place.cast());
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    std::hint::black_box(bytes.first().copied());
 }

@@ -36,7 +36,7 @@ impl Writer {
 }
 
 pub struct Reader<'a> {
-    page: &'a Buffer,
+        pub page: &'a Buffer,
     at: usize,
 }
 
@@ -51,27 +51,30 @@ impl<'a> Reader<'a> {
         Ok(bytes)
     }
 
-    /// As [`Self::bytes`], sharing the page's memory.
-    pub fn buffer(&mut self, length: usize) -> Decoded<Buffer> {
-        self.bytes(length)?;
-        Ok(self.page.slice_with_length(self.at - length, length))
-    }
-
     pub fn byte(&mut self) -> Decoded<u8> {
         Ok(self.bytes(1)?[0])
     }
 
     pub fn count(&mut self) -> Decoded<usize> {
-        Ok(from_low_bytes(self.bytes(4)?) as usize)
+        Ok(u32::from_le_bytes(self.array()?) as usize)
     }
 
     pub fn word(&mut self) -> Decoded<u64> {
-        Ok(from_low_bytes(self.bytes(8)?))
+        Ok(u64::from_le_bytes(self.array()?))
+    }
+
+    fn array<const N: usize>(&mut self) -> Decoded<[u8; N]> {
+        self.bytes(N)?.try_into().or(Err(Malformed))
     }
 
     pub fn align(&mut self) {
         self.at = self.at.next_multiple_of(8);
     }
+}
+
+/// Some bytes of `page`, sharing its memory.
+pub fn shared(page: &Buffer, part: &[u8]) -> Buffer {
+    page.slice_with_length(part.as_ptr().addr() - page.as_ptr().addr(), part.len())
 }
 
 #[inline]

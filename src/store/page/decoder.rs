@@ -6,8 +6,9 @@ use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
 
-use super::bytes::Reader;
+use super::bytes::{Reader, shared};
 use super::integers::Integers;
+
 
 use super::texts::Texts;
 use super::{ALL_NULL, Decoded, Malformed, NO_NULLS, PAGE_ROWS, Rows, SOME_NULLS, floats, texts};
@@ -106,7 +107,8 @@ impl<'a> Decoder<'a> {
                 return Ok(());
             }
             (SOME_NULLS, Rows::All) => {
-                self.nulls.append_buffer(&BooleanBuffer::new(input.buffer(count.div_ceil(8))?, 0, count).into());
+                                let bits = shared(input.page, input.bytes(count.div_ceil(8))?);
+                self.nulls.append_buffer(&BooleanBuffer::new(bits, 0, count).into());
             }
             (SOME_NULLS, Rows::At(positions)) => {
                 let bits = input.bytes(count.div_ceil(8))?;

@@ -5,6 +5,7 @@ mod decoder;
 mod floats;
 mod integers;
 mod packed;
+mod symbols;
 mod texts;
 
 use arrow::array::*;
@@ -64,12 +65,12 @@ pub enum Effort {
 /// Encodes the successive pages of one column.
 pub struct Encoder {
     effort: Effort,
-    symbols: texts::SymbolCache,
+    symbols: symbols::SymbolCache,
 }
 
 impl Encoder {
     pub fn new(effort: Effort) -> Self {
-        Self { effort, symbols: texts::SymbolCache::default() }
+        Self { effort, symbols: symbols::SymbolCache::default() }
     }
 
     pub fn encode(&mut self, array: &dyn Array) -> Result<Vec<u8>> {

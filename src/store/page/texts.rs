@@ -4,12 +4,13 @@ use std::hash::BuildHasher;
 
 use arrow::array::{Array, MAX_INLINE_VIEW_LEN, StringViewArray, builder::make_view};
 use arrow::buffer::{Buffer, NullBuffer};
-use fsst::{Compressor, Decompressor, Symbol};
+
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use super::bytes::{Reader, Writer};
+use super::bytes::{Reader, Writer, shared};
 use super::integers::{self, Integers, look_up};
+use super::symbols::{self, SymbolCache, Symbols};
 use super::{Decoded, Effort, Malformed, Rows};
 use crate::error::{Error, Result};
 
@@ -20,12 +21,6 @@ const GROUP_ROWS: usize = 16;
 const PAGE_BYTES_MAX: usize = i32::MAX as usize;
 /// Below this, a symbol table costs more than it saves.
 const COMPRESSED_BYTES_MIN: usize = 8192;
-/// The decompressor writes whole symbols, several at a time, past the last byte that counts.
-const DECOMPRESSION_SLACK: usize = 128;
-
-/// The symbol table last trained, and the ratio it then reached. Training costs more than compressing a page.
-#[derive(Default)]
-pub struct SymbolCache(Option<(Compressor, f64)>);
 
 pub fn write(array: &StringViewArray, effort: Effort, symbols: &mut SymbolCache, out: &mut Writer) -> Result<()> {
     let symbols = Some(symbols).filter(|_| effort == Effort::Full);
@@ -74,14 +69,11 @@ fn write_sequence(texts: &[&[u8]], symbols: Option<&mut SymbolCache>, out: &mut 
     let compressed = symbols.filter(|_| plain.len() >= COMPRESSED_BYTES_MIN).and_then(|cache| cache.compress(&groups));
     let (bytes, ends) = match &compressed {
         Some((compressor, bytes, ends)) => {
-            out.byte(compressor.n_symbols() as u8);
-            let symbols = &compressor.symbol_table()[..compressor.n_symbols()];
-            symbols.iter().for_each(|symbol| out.low_bytes(symbol.to_u64(), 8));
-            out.bytes(&compressor.symbol_lengths()[..compressor.n_symbols()]);
+            symbols::write(Some(compressor), out);
             (bytes, ends.clone())
         }
         None => {
-            out.byte(0);
+                        symbols::write(None, out);
             let ends = groups.iter().scan(0, |end, group| {
                 *end += group.len() as i64;
                 Some(*end)
@@ -93,38 +85,6 @@ fn write_sequence(texts: &[&[u8]], symbols: Option<&mut SymbolCache>, out: &mut 
     out.count(bytes.len());
     out.bytes(bytes);
     Ok(())
-}
-
-impl SymbolCache {
-    /// The compressed groups and where each ends, unless compression gains too little.
-    fn compress(&mut self, groups: &Vec<&[u8]>) -> Option<(&Compressor, Vec<u8>, Vec<i64>)> {
-        let plain_bytes: usize = groups.iter().map(|group| group.len()).sum();
-        let run = |compressor: &Compressor| {
-            let (mut bytes, mut ends) = (Vec::with_capacity(2 * plain_bytes + 16), Vec::with_capacity(groups.len()));
-            for group in groups {
-                // SAFETY: a byte compresses to at most two, so the spare capacity suffices, and the call returns
-                // how much of it is now initialised.
-                unsafe {
-                    let written = compressor.compress_into(group, bytes.spare_capacity_mut());
-                    bytes.set_len(bytes.len() + written);
-                }
-                ends.push(bytes.len() as i64);
-            }
-            (bytes.len() as f64 / plain_bytes as f64, bytes, ends)
-        };
-        let reused = self.0.as_ref().map(|(compressor, trained)| (run(compressor), trained));
-        let (ratio, bytes, ends) = match reused {
-            Some((result, trained)) if result.0 <= trained * 1.1 => result,
-            _ => {
-                let compressor = Compressor::train(groups);
-                let result = run(&compressor);
-                self.0 = Some((compressor, result.0));
-                result
-            }
-        };
-        let (compressor, _) = self.0.as_ref()?;
-        (ratio < 0.9 && compressor.n_symbols() > 0).then_some((compressor, bytes, ends))
-    }
 }
 
 /// What a page starts with. With none, the texts are in sequence.
@@ -144,8 +104,8 @@ pub struct Texts {
     fetched: Vec<u8>,
     /// The buffers after it: the text of each page that was decoded whole.
     pages: Vec<Buffer>,
-    /// Room to decompress a group in.
-    group: Vec<u8>,
+        /// Room to decompress a text in.
+    scratch: Vec<u8>,
 }
 
 impl Texts {
@@ -182,18 +142,14 @@ impl Texts {
     }
 
     fn fetch(&mut self, sequence: &Sequence<'_>, positions: &[u32]) -> Decoded<()> {
-        let symbols = sequence.symbol_table()?;
+        
         for &row in positions {
             let (row, group) = (row as usize, row as usize / GROUP_ROWS);
             let start = if group == 0 { 0 } else { sequence.group_ends.get(group - 1)? as usize };
-            let mut text = sequence.bytes.get(start..sequence.group_ends.get(group)? as usize).ok_or(Malformed)?;
-            if let Some(symbols) = &symbols {
-                text = symbols.expand(text, &mut self.group)?;
-            }
-            for earlier in group * GROUP_ROWS..row {
-                text.split_off(..sequence.lengths.get(earlier)? as usize).ok_or(Malformed)?;
-            }
-            let text = text.get(..sequence.lengths.get(row)? as usize).ok_or(Malformed)?;
+            let stored = sequence.bytes.get(start..sequence.group_ends.get(group)? as usize).ok_or(Malformed)?;
+            let length = |row| sequence.lengths.get(row).map(|length| length as u32 as usize);
+            let skipped = (group * GROUP_ROWS..row).map(length).sum::<Decoded<usize>>()?;
+            let text = sequence.symbols.extract(stored, skipped..skipped + length(row)?, &mut self.scratch)?;
             simdutf8::basic::from_utf8(text).or(Err(Malformed))?;
             self.views.push(make_view(text, 0, self.fetched.len().try_into().or(Err(Malformed))?));
             if text.len() > MAX_INLINE_VIEW_LEN as usize {
@@ -219,46 +175,26 @@ impl Texts {
 struct Sequence<'a> {
     count: usize,
     lengths: Integers<'a>,
-    /// Empty unless the text is compressed.
-    symbols: &'a [[u8; 8]],
-    symbol_widths: &'a [u8],
+    symbols: Symbols<'a>,
     group_ends: Integers<'a>,
-    bytes: Buffer,
+    bytes: &'a [u8],
+    page: &'a Buffer,
 }
 
 impl<'a> Sequence<'a> {
     fn read(input: &mut Reader<'a>, count: usize) -> Decoded<Self> {
-        let lengths = Integers::read(input, count)?;
-        let symbol_count = usize::from(input.byte()?);
-        let (symbols, symbol_widths) = (input.bytes(symbol_count * 8)?.as_chunks().0, input.bytes(symbol_count)?);
+        let (lengths, symbols) = (Integers::read(input, count)?, Symbols::read(input)?);
         let group_ends = Integers::read(input, count.div_ceil(GROUP_ROWS))?;
         let byte_count = input.count()?;
-        Ok(Self { count, lengths, symbols, symbol_widths, group_ends, bytes: input.buffer(byte_count)? })
-    }
-
-    fn symbol_table(&self) -> Decoded<Option<Box<SymbolTable>>> {
-        if self.symbols.is_empty() {
-            return Ok(None);
-        }
-        if self.symbol_widths.iter().fold(false, |wide, &width| wide | (width > 8)) {
-            return Err(Malformed);
-        }
-        let mut table = Box::new(SymbolTable { symbols: [Symbol::ZERO; 255], widths: [1; 255] });
-        table.symbols.iter_mut().zip(self.symbols).for_each(|(symbol, bytes)| *symbol = Symbol::from_slice(bytes));
-        table.widths[..self.symbols.len()].copy_from_slice(self.symbol_widths);
-        Ok(Some(table))
+        Ok(Self { count, lengths, symbols, group_ends, bytes: input.bytes(byte_count)?, page: input.page })
     }
 
     /// Appends a view of every text, each checked to be UTF-8, and their buffer if any needs it.
     fn decode(&self, buffers: &mut Vec<Buffer>, views: &mut Vec<u128>) -> Decoded<()> {
-        let mut data = self.bytes.clone();
-        if let Some(symbols) = self.symbol_table()? {
-            let mut plain = Vec::new();
-            symbols.expand(&self.bytes, &mut plain)?;
-            // The bound on the expansion is generous, and a result may be held for long.
-            plain.shrink_to(plain.len() + DECOMPRESSION_SLACK);
-            data = Buffer::from_vec(plain);
-        }
+        let data = match self.symbols.is_empty() {
+            true => shared(self.page, self.bytes),
+            false => Buffer::from_vec(self.symbols.expand(self.bytes)?),
+        };
         let text =
             simdutf8::basic::from_utf8(&data).ok().filter(|text| text.len() <= PAGE_BYTES_MAX).ok_or(Malformed)?;
         let (lengths, mut start) = (self.lengths.decode(Rows::All)?, 0_usize);
@@ -273,27 +209,5 @@ impl<'a> Sequence<'a> {
             buffers.push(data);
         }
         Ok(())
-    }
-}
-
-struct SymbolTable {
-    symbols: [Symbol; 255],
-    widths: [u8; 255],
-}
-
-impl SymbolTable {
-    /// The plain bytes of whole groups, which are left in `plain`.
-    fn expand<'a>(&self, stored: &[u8], plain: &'a mut Vec<u8>) -> Decoded<&'a [u8]> {
-        // The decompressor reads the byte after an escape without looking for the end.
-        if stored.iter().rev().take_while(|&&code| code == fsst::ESCAPE_CODE).count() % 2 == 1 {
-            return Err(Malformed);
-        }
-        let decompressor = Decompressor::new(&self.symbols, &self.widths);
-        plain.clear();
-        plain.reserve(decompressor.max_decompression_capacity(stored) + DECOMPRESSION_SLACK);
-        let length = decompressor.decompress_into(stored, plain.spare_capacity_mut());
-        // SAFETY: the call returned how many bytes of the spare capacity it wrote.
-        unsafe { plain.set_len(length) };
-        Ok(plain)
     }
 }
