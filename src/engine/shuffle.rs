@@ -50,16 +50,13 @@ pub struct Dealt {
 }
 
 impl Dealt {
-    /// Leaves the rows where they are.
-    pub fn new(batch: RecordBatch, buckets: &[u32]) -> Self {
-        Self { batch, spans: buckets.chunk_by(|a, b| a == b).map(|same| (same[0], same.len() as u32)).collect() }
-    }
-
-    /// Brings each bucket's rows together, which is cheap while the batch is in the processor's cache.
-    pub fn grouped(batch: RecordBatch, buckets: &[u32]) -> Result<Self> {
+    /// Unless each bucket has only a few, brings its rows together, which is cheap while they are in the processor's
+    /// cache.
+    pub fn new(batch: RecordBatch, buckets: &[u32]) -> Result<Self> {
         let highest = buckets.iter().copied().max().unwrap_or(0) as usize;
         if highest == 0 || highest * LONG_SPAN_ROWS > buckets.len() {
-            return Ok(Self::new(batch, buckets));
+            let spans = buckets.chunk_by(|a, b| a == b).map(|same| (same[0], same.len() as u32)).collect();
+            return Ok(Self { batch, spans });
         }
         let (mut next, mut order) = (vec![0; highest + 1], vec![0; buckets.len()]);
         buckets.iter().for_each(|&bucket| next[bucket as usize] += 1);

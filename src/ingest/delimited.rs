@@ -1,9 +1,10 @@
 //! Splits delimited text into records and fields.
 
-use memchr::{memchr, memchr2, memchr3};
+use memchr::{memchr, memchr2};
 
 use super::cells::{Cells, Span};
 use super::chunks::escaped_length;
+use super::field_ends::FieldEnds;
 use super::{Format, ReadOptions};
 
 /// The characters that structure a file. All are ASCII, so a split never falls inside a character.
@@ -41,35 +42,24 @@ impl Syntax {
     }
 }
 
-/// The bytes before the first delimiter or line break. Most fields are shorter than a call to `memchr` takes to start.
-#[inline]
-fn field_length(delimiter: u8, bytes: &[u8]) -> usize {
-    const ONES: u128 = u128::MAX / 255;
-    if let Some(first) = bytes.first_chunk() {
-        // The lowest byte that equals the wanted one is the lowest to get its top bit set.
-        let marks = |wanted: u8| {
-            let differences = u128::from_le_bytes(*first) ^ (ONES * u128::from(wanted));
-            differences.wrapping_sub(ONES) & !differences & (ONES << 7)
-        };
-        let found = marks(delimiter) | marks(b'\n') | marks(b'\r');
-        if found != 0 {
-            return found.trailing_zeros() as usize / 8;
-        }
-    }
-    memchr3(delimiter, b'\n', b'\r', bytes).unwrap_or(bytes.len())
-}
-
 /// Appends the fields of one record after another to its [`Cells`].
 pub struct Splitter<'a> {
     pub cells: Cells<'a>,
     pub at: usize,
+    ends: FieldEnds<'a>,
     syntax: Syntax,
     options: &'a ReadOptions,
 }
 
 impl<'a> Splitter<'a> {
     pub fn new(text: &'a str, syntax: Syntax, options: &'a ReadOptions) -> Self {
-        Self { cells: Cells::new(text), at: 0, syntax, options }
+        Self {
+            cells: Cells::new(text),
+            at: 0,
+            ends: FieldEnds::new(text.as_bytes(), syntax.delimiter),
+            syntax,
+            options,
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -139,10 +129,11 @@ impl<'a> Splitter<'a> {
             };
             self.cells.spans.push(span);
             let terminator = &bytes[self.at..];
-            self.at += escaped_length(terminator);
             if terminator.first() != Some(&self.syntax.delimiter) {
+                self.at += escaped_length(terminator);
                 return fault;
             }
+            self.at += 1;
         }
     }
 
@@ -152,7 +143,7 @@ impl<'a> Splitter<'a> {
         let (bytes, mut escaped) = (self.cells.text.as_bytes(), false);
         loop {
             let rest = &bytes[self.at..];
-            let length = field_length(self.syntax.delimiter, rest);
+            let length = self.ends.after(self.at) - self.at;
             let Some(escape) = self.syntax.escape.and_then(|escape| memchr(escape, &rest[..length])) else {
                 self.at += length;
                 return escaped;
@@ -169,7 +160,8 @@ impl<'a> Splitter<'a> {
         if self.syntax.padded {
             text = text.trim_matches(' ');
         }
-        if text == self.options.null {
+        // The first byte spares most fields a call, and unlike their length it seldom surprises the processor.
+        if text.as_bytes().first() == self.options.null.as_bytes().first() && text == self.options.null {
             return Span::NULL;
         }
         self.span(text, escaped, None)

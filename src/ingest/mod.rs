@@ -5,6 +5,7 @@ mod chunks;
 mod contents;
 mod convert;
 mod delimited;
+mod field_ends;
 mod files;
 mod json;
 mod options;

@@ -3,6 +3,7 @@
 use super::murmur3::{Tail, murmur3};
 use super::{Datum, KeyColumn};
 use crate::types::ColumnType::{self, *};
+use crate::types::vectorized;
 
 pub fn defines(column_type: &ColumnType) -> bool {
     column_type.is_text()
@@ -47,17 +48,35 @@ pub fn version_2(key: &[KeyColumn], rows: usize) -> Vec<i32> {
 fn combine(key: &[KeyColumn], rows: usize, field: impl Fn(&ColumnType, Datum<'_>) -> i32) -> Vec<i32> {
     let mut hashes = vec![0_i32; rows];
     for column in key {
-        column.fold_into(
-            &mut hashes,
+        vectorized(
             #[inline(always)]
-            |hash, datum| {
-                // Unlike `map_or`, this is inlined into each type's loop.
-                let own = if let Some(datum) = datum { field(&column.column_type, datum) } else { 0 };
-                *hash = hash.wrapping_mul(31).wrapping_add(own);
+            // With its type a constant, an integer's loop has no branch and so runs on vectors.
+            || match &column.column_type {
+                Integer => add_field(column, &Integer, &mut hashes, &field),
+                BigInt => add_field(column, &BigInt, &mut hashes, &field),
+                other => add_field(column, other, &mut hashes, &field),
             },
         );
     }
     hashes
+}
+
+#[inline(always)]
+fn add_field(
+    column: &KeyColumn,
+    column_type: &ColumnType,
+    hashes: &mut [i32],
+    field: &impl Fn(&ColumnType, Datum<'_>) -> i32,
+) {
+    column.fold_into(
+        hashes,
+        #[inline(always)]
+        |hash, datum| {
+            // Unlike `map_or`, this is inlined into each type's loop.
+            let own = if let Some(datum) = datum { field(column_type, datum) } else { 0 };
+            *hash = hash.wrapping_mul(31).wrapping_add(own);
+        },
+    );
 }
 
 #[cfg(test)]

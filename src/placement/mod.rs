@@ -40,13 +40,22 @@ impl KeyColumn {
     }
 
     /// Calls `update` with each row's state and value.
-    #[inline]
+    #[inline(always)]
     fn fold_into<S>(&self, states: &mut [S], mut update: impl FnMut(&mut S, Option<Datum<'_>>)) {
         let (array, nulls) = (&self.values, self.values.nulls());
         macro_rules! each {
             ($values:expr) => {
-                for (row, (state, datum)) in states.iter_mut().zip($values).enumerate() {
-                    update(state, nulls.is_none_or(|nulls| nulls.is_valid(row)).then_some(datum));
+                match nulls {
+                    None => {
+                        for (state, datum) in states.iter_mut().zip($values) {
+                            update(state, Some(datum));
+                        }
+                    }
+                    Some(nulls) => {
+                        for ((state, datum), is_valid) in states.iter_mut().zip($values).zip(nulls) {
+                            update(state, is_valid.then_some(datum));
+                        }
+                    }
                 }
             };
         }
@@ -60,7 +69,7 @@ impl KeyColumn {
                 let values = array.as_primitive::<Decimal128Type>().values();
                 each!(values.iter().map(|&unscaled| Datum::Decimal { unscaled, scale: *scale }));
             }
-            _ => each!(integers(array).unwrap_or_default().into_iter().map(Datum::Integer)),
+            _ => each!(integers(array).unwrap_or_default().iter().copied().map(Datum::Integer)),
         }
     }
 }

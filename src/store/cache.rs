@@ -13,8 +13,8 @@ use quick_cache::sync::Cache;
 use crate::error::Result;
 use crate::types::prefetch_value;
 
-/// The cache is told of one use in this many, which is enough for it to tell the popular pages.
-const USES_PER_LOOKUP: u8 = 8;
+/// Of the uses through a handle, the cache is told of one in this many, which is enough for it to tell the popular pages.
+const USES_PER_LOOKUP: u8 = 32;
 
 pub struct PageCache(Cache<u64, Arc<Verified>, ByLength>);
 
@@ -45,13 +45,8 @@ impl PageCache {
         Self(Cache::with_weighter(pages_expected, bytes_max, ByLength))
     }
 
-    /// The page at `address`, which `handle` belongs to.
+    /// The page at `address`, to which `handle` leads from now on.
     pub fn get(&self, address: u64, handle: &Handle, load: impl FnOnce() -> Result<Buffer>) -> Result<Arc<Verified>> {
-        if let Some(page) = handle.0.lock().upgrade()
-            && page.uses.fetch_add(1, Relaxed) % USES_PER_LOOKUP != 0
-        {
-            return Ok(page);
-        }
         let load = || load().map(|bytes| Arc::new(Verified { bytes, uses: AtomicU8::new(1) }));
         self.0.get_or_insert_with(&address, load).inspect(|page| *handle.0.lock() = Arc::downgrade(page))
     }
@@ -70,7 +65,12 @@ impl Deref for Verified {
 }
 
 impl Handle {
-    /// Asks memory for what [`PageCache::get`] will read.
+    /// `None` if the page must be asked of [`PageCache::get`].
+    pub fn page(&self) -> Option<Arc<Verified>> {
+        self.0.lock().upgrade().filter(|page| page.uses.fetch_add(1, Relaxed) % USES_PER_LOOKUP != 0)
+    }
+
+    /// Asks memory for what [`Self::page`] will read.
     pub fn prefetch(&self) {
         prefetch_value(self.0.lock().as_ptr());
     }
@@ -103,7 +103,9 @@ mod tests {
             loaded.set(true);
             Ok(Buffer::from_vec(vec![address as u8; PAGE_BYTES]))
         };
-        assert_eq!(cache.get(address as u64, &handles[address], load).unwrap()[0], address as u8);
+        let page =
+            handles[address].page().unwrap_or_else(|| cache.get(address as u64, &handles[address], load).unwrap());
+        assert_eq!(page[0], address as u8);
         loaded.get()
     }
 
@@ -120,11 +122,12 @@ mod tests {
     #[test]
     fn a_page_that_is_used_through_its_handle_outlasts_a_scan() {
         let (cache, handles) = (PageCache::new(64 * PAGE_BYTES as u64), vec![Handle::default(); 2000]);
-        read(&cache, &handles, 0);
+        (0..2 * USES_PER_LOOKUP).for_each(|_| drop(read(&cache, &handles, 0)));
+
         for address in 1..2000 {
             // Each is used often enough to be promoted, and so pushes the older ones out.
             (0..2 * USES_PER_LOOKUP).for_each(|_| drop(read(&cache, &handles, address)));
-            assert!(!read(&cache, &handles, 0), "lost at {address}");
+            (0..USES_PER_LOOKUP / 4).for_each(|_| assert!(!read(&cache, &handles, 0), "lost at {address}"));
         }
     }
 }

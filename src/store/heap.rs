@@ -134,7 +134,7 @@ impl Heap {
         }))
     }
 
-        /// `pinned` is the generation of the reader's snapshot.
+    /// `pinned` is the generation of the reader's snapshot.
     pub fn read(&self, Page { extent, handle, .. }: &Page, pinned: &Generation) -> Result<Arc<Verified>> {
         self.cache.get(extent.address, handle, || {
             if extent.end() <= pinned.end() {

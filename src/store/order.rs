@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::TableDefinition;
 use crate::error::Result;
-use crate::types::{integers, valid_extremes};
+use crate::types::{integers, mapped, valid_extremes};
 
 /// How stored keys order.
 pub const STORED_ORDER: SortOptions = SortOptions { descending: false, nulls_first: false };
@@ -64,7 +64,7 @@ fn ordinals(key: &ArrayRef, options: SortOptions) -> Option<(Vec<u64>, u32)> {
     }
     let last = high.abs_diff(low).checked_add(2)?;
     let origin = if options.descending { high } else { low };
-    let mut ordinals = values.into_iter().map(|value| value.abs_diff(origin).wrapping_add(1)).collect_vec();
+    let mut ordinals = mapped(&values, |value| value.abs_diff(origin).wrapping_add(1));
     for (ordinal, _) in ordinals.iter_mut().zip(key.nulls().into_iter().flatten()).filter(|(_, valid)| !valid) {
         *ordinal = if options.nulls_first { 0 } else { last };
     }
@@ -74,7 +74,9 @@ fn ordinals(key: &ArrayRef, options: SortOptions) -> Option<(Vec<u64>, u32)> {
 /// An integer-like key in 64 bits. A decimal that needs more is held at the nearer end of their range.
 pub fn narrow_integers(key: &ArrayRef) -> Option<Vec<i64>> {
     let Some(decimals) = key.as_primitive_opt::<Decimal128Type>() else { return integers(key) };
-    Some(decimals.values().iter().map(|&value| value.clamp(i64::MIN.into(), i64::MAX.into()) as i64).collect())
+    let narrow =
+        |value: i128| if value as i64 as i128 == value { value as i64 } else { (value >> 127) as i64 ^ i64::MAX };
+    Some(mapped(decimals.values(), narrow))
 }
 
 /// Each row's keys, and then its number, in one word.

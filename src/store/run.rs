@@ -54,7 +54,7 @@ pub struct Page {
     pub extent: Extent,
     pub nulls: u32,
     /// No value is below the first or above the second. `None` for nested values, or if all are NULL.
-        pub bounds: Option<(Value, Value)>,
+    pub bounds: Option<(Value, Value)>,
     #[serde(skip)]
     pub(super) handle: Handle,
 }

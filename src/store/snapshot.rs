@@ -43,22 +43,23 @@ impl Snapshot {
 
     /// Decodes some rows of one column from each of many zones, as one array.
     pub fn gather(&self, column: &ColumnDefinition, zones: &[(&Run, usize, &[u32])]) -> Result<ArrayRef> {
-        let pages = zones.iter().map(|&(run, zone, _)| run.page(column.id, zone));
-        let Some(pages) = pages.collect::<Option<Vec<_>>>() else {
+        let mut pages = Vec::with_capacity(zones.len());
+        pages.extend(zones.iter().filter_map(|&(run, zone, _)| run.page(column.id, zone)));
+        if pages.len() < zones.len() {
             let parts = zones.iter().map(|&(run, zone, rows)| self.read(run, zone, column, Rows::At(rows)));
             return Ok(concat(&parts.collect::<Result<Vec<_>>>()?.iter().map(AsRef::as_ref).collect::<Vec<_>>())?);
-        };
+        }
         let data_type = column.column.column_type.arrow();
         let mut decoder = Decoder::new(&data_type, zones.iter().map(|(.., rows)| rows.len()).sum());
-                let mut fetched = Vec::with_capacity(PAGES_AT_ONCE);
+        let mut fetched = Vec::with_capacity(PAGES_AT_ONCE);
         // A few rows of a page cost little but the waits for memory, so several pages' waits are made to overlap.
         for (pages, zones) in pages.chunks(PAGES_AT_ONCE).zip(zones.chunks(PAGES_AT_ONCE)) {
             pages.iter().for_each(|&page| prefetch_value(page));
             pages.iter().for_each(|page| page.handle.prefetch());
             fetched.clear();
-            for (page, &(run, zone, _)) in pages.iter().zip(zones) {
-                let bytes = self.heap.read(page, &self.generation)?;
-                page::prefetch_headers(&bytes, run.zone_span(zone).len(), page.nulls > 0);
+            for (page, &(run, zone, rows)) in pages.iter().zip(zones) {
+                let bytes = page.handle.page().map_or_else(|| self.heap.read(page, &self.generation), Ok)?;
+                page::prefetch_headers(&bytes, run.zone_span(zone).len(), page.nulls > 0, rows);
                 fetched.push(bytes);
             }
             for (page, bytes, &(run, zone, rows)) in itertools::izip!(pages, &fetched, zones) {

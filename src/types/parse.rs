@@ -109,25 +109,15 @@ impl Parser<'_> {
         cells: impl ExactSizeIterator<Item = Option<&'a str>>,
         parse: impl Fn(&str) -> Result<T::Native, Why>,
     ) -> PrimitiveArray<T> {
-        let mut values = PrimitiveBuilder::<T>::with_capacity(cells.len());
-        if *self.column_type != ColumnType::Boolean {
-            values = values.with_data_type(self.column_type.arrow());
-        }
-        for (row, cell) in cells.enumerate() {
-            let text = cell.unwrap_or_default().trim_ascii();
-            if text.is_empty() {
-                values.append_null();
-                continue;
-            }
-            match parse(text) {
-                Ok(value) => values.append_value(value),
-                Err(why) => {
-                    self.reject(row, text, &why);
-                    values.append_null();
-                }
-            }
-        }
-        values.finish()
+        let mut nulls = NullBufferBuilder::new(cells.len());
+        let value = |(row, cell): (usize, Option<&str>)| {
+            let text = Some(cell.unwrap_or_default().trim_ascii()).filter(|text| !text.is_empty());
+            let value = text.and_then(|text| parse(text).map_err(|why| self.reject(row, text, &why)).ok());
+            nulls.append(value.is_some());
+            value.unwrap_or_default()
+        };
+        let values = PrimitiveArray::new(cells.enumerate().map(value).collect::<Vec<_>>().into(), nulls.build());
+        if *self.column_type == ColumnType::Boolean { values } else { values.with_data_type(self.column_type.arrow()) }
     }
 
     fn numbers<'a, T: ArrowPrimitiveType>(

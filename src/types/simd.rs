@@ -17,6 +17,24 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// `convert` of each value. Unlike `collect`, its loop is sure to be compiled for the wider vectors.
+#[inline(always)]
+pub fn mapped<T: Copy, U: Copy>(values: &[T], convert: impl Fn(T) -> U) -> Vec<U> {
+    let mut out = Vec::with_capacity(values.len());
+    let room = out.spare_capacity_mut();
+    vectorized(
+        #[inline(always)]
+        || {
+            for (place, &value) in room.iter_mut().zip(values) {
+                place.write(convert(value));
+            }
+        },
+    );
+    // SAFETY: the room was for at least this many, and each has been written.
+    unsafe { out.set_len(values.len()) };
+    out
+}
+
 /// The least and the greatest; for no values, the ends of the range the wrong way round.
 pub fn extremes(values: &[i64]) -> (i64, i64) {
     vectorized(

@@ -79,7 +79,7 @@ impl Eq for Value {}
 /// The values of a boolean, integer, date or time array, widened. What stands under a NULL is arbitrary.
 pub fn integers(array: &dyn Array) -> Option<Vec<i64>> {
     fn widen<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &dyn Array) -> Vec<i64> {
-        array.as_primitive::<T>().values().iter().map(|&value| value.into()).collect()
+        super::mapped(array.as_primitive::<T>().values(), Into::into)
     }
     Some(match array.data_type() {
         DataType::Boolean => array.as_boolean().values().iter().map(i64::from).collect(),

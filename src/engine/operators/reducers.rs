@@ -142,7 +142,7 @@ impl Reducers {
                 let batch = batch?;
                 let mut buckets = this.reducers_of(&batch, number as u64)?;
                 ranges.refine(&batch, &shape.keys, &mut buckets)?;
-                Dealt::grouped(batch, &buckets)
+                Dealt::new(batch, &buckets)
             });
             async move { task.await? }
         });

@@ -49,7 +49,7 @@ impl Writer {
             let mut buffer = Buffer::new(buckets, &self.room);
             while !buffer.is_full() && !is_last {
                 match rows.try_next().await? {
-                    Some(batch) => deal(&batch).map(|buckets| buffer.push(Dealt::new(batch, &buckets)))?,
+                    Some(batch) => buffer.push(deal(&batch).and_then(|buckets| Dealt::new(batch, &buckets))?),
                     None => is_last = true,
                 }
             }
@@ -75,7 +75,7 @@ impl Writer {
         while let Some(batch) = rows.try_next().await? {
             schema = batch.schema();
             let buckets = deal(&batch)?;
-            shuffle.push(Dealt::new(batch, &buckets)).await?;
+            shuffle.push(Dealt::new(batch, &buckets)?).await?;
         }
         let (shuffled, this) = (shuffle.finish().await?, self.clone());
         let used = shuffled.rows.iter().positions(|&rows| rows > 0).map(|bucket| bucket as u32).collect();

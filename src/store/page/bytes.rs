@@ -36,7 +36,7 @@ impl Writer {
 }
 
 pub struct Reader<'a> {
-        pub page: &'a Buffer,
+    pub page: &'a Buffer,
     at: usize,
 }
 
@@ -45,6 +45,11 @@ impl<'a> Reader<'a> {
         Self { page, at: 0 }
     }
 
+    pub fn rest(&self) -> &'a [u8] {
+        self.page.get(self.at..).unwrap_or_default()
+    }
+
+    #[inline]
     pub fn bytes(&mut self, length: usize) -> Decoded<&'a [u8]> {
         let bytes = self.page.get(self.at..).and_then(|rest| rest.get(..length)).ok_or(Malformed)?;
         self.at += length;

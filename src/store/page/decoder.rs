@@ -5,14 +5,13 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::*;
+use arrow::util::bit_util::get_bit;
 
 use super::bytes::{Reader, shared};
 use super::integers::Integers;
 
-
 use super::texts::Texts;
-use super::{ALL_NULL, Decoded, Malformed, NO_NULLS, PAGE_ROWS, Rows, SOME_NULLS, floats, texts};
-use crate::types::prefetch;
+use super::{ALL_NULL, Decoded, Malformed, NO_NULLS, PAGE_ROWS, Rows, SOME_NULLS, floats};
 
 /// A few bytes can rightly stand for billions of equal items, which a fuzzer would take for a leak.
 const ITEMS_MAX: i64 = if cfg!(fuzzing) { 1 << 16 } else { i32::MAX as i64 };
@@ -40,39 +39,6 @@ pub fn decode(page: &Buffer, data_type: &DataType, page_rows: usize, rows: Rows<
     read(&mut Reader::new(page), data_type, page_rows, rows)
 }
 
-/// Asks memory for a page's headers, which lie at its ends and after any bitmap of NULLs.
-pub fn prefetch_headers(page: &[u8], page_rows: usize, has_nulls: bool) {
-    const HEADER_BYTES: usize = 160;
-    let starts = [0, page.len().saturating_sub(HEADER_BYTES), page_rows.div_ceil(8)];
-    for rest in starts[..2 + usize::from(has_nulls)].iter().filter_map(|&start| page.get(start..)) {
-        prefetch(&rest[..rest.len().min(HEADER_BYTES)]);
-    }
-}
-
-/// Reads the headers, and asks memory for the words of a few rows in the page's first list of integers.
-pub fn prefetch_rows(page: &Buffer, data_type: &DataType, page_rows: usize, rows: &[u32]) -> Decoded<()> {
-    const ROWS_MAX: usize = 128;
-    let input = &mut Reader::new(page);
-    match input.byte()? {
-        _ if rows.len() > ROWS_MAX || data_type.is_nested() => return Ok(()),
-        ALL_NULL => return Ok(()),
-        SOME_NULLS => {
-            let bits = input.bytes(page_rows.div_ceil(8))?;
-            rows.iter().for_each(|&row| prefetch(&bits[row as usize / 8..][..1]));
-        }
-        _ => {}
-    }
-    match data_type {
-        DataType::Decimal128(..) => drop(input.byte()?),
-        DataType::Float32 | DataType::Float64 => drop(floats::exponents(input)?),
-        DataType::Utf8View => drop(texts::dictionary_size(input)?),
-        _ => {}
-    }
-    let integers = Integers::read(input, page_rows)?;
-    rows.iter().for_each(|&row| integers.prefetch(row as usize));
-    Ok(())
-}
-
 fn read(input: &mut Reader<'_>, data_type: &DataType, count: usize, rows: Rows<'_>) -> Decoded<ArrayRef> {
     let mut decoder = Decoder::new(data_type, rows.count(count).min(PAGE_ROWS));
     decoder.read(input, count, rows)?;
@@ -91,7 +57,7 @@ impl<'a> Decoder<'a> {
             nested if nested.is_nested() => Values::Nested(Vec::new()),
             _ => Values::Narrow(Vec::with_capacity(rows)),
         };
-        Self { data_type, nulls: NullBufferBuilder::new(0), values }
+        Self { data_type, nulls: NullBufferBuilder::new(rows), values }
     }
 
     /// Appends the wanted rows of a page of `page_rows` rows. `page` must be aligned to 8 bytes.
@@ -107,12 +73,16 @@ impl<'a> Decoder<'a> {
                 return Ok(());
             }
             (SOME_NULLS, Rows::All) => {
-                                let bits = shared(input.page, input.bytes(count.div_ceil(8))?);
+                let bits = shared(input.page, input.bytes(count.div_ceil(8))?);
                 self.nulls.append_buffer(&BooleanBuffer::new(bits, 0, count).into());
             }
             (SOME_NULLS, Rows::At(positions)) => {
                 let bits = input.bytes(count.div_ceil(8))?;
-                positions.iter().for_each(|&at| self.nulls.append(arrow::util::bit_util::get_bit(bits, at as usize)));
+                if are_null(bits, positions) {
+                    self.append_nulls(positions.len());
+                    return Ok(());
+                }
+                positions.iter().for_each(|&at| self.nulls.append(get_bit(bits, at as usize)));
             }
             _ => return Err(Malformed),
         }
@@ -171,6 +141,11 @@ impl<'a> Decoder<'a> {
             (Values::Nested(parts), _) => arrow::compute::concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
         })
     }
+}
+
+/// Whether a bitmap of valid rows has none of these.
+pub(super) fn are_null(bits: &[u8], rows: &[u32]) -> bool {
+    !rows.iter().any(|&row| get_bit(bits, row as usize))
 }
 
 fn primitive<T: ArrowPrimitiveType>(values: Vec<T::Native>, nulls: Option<NullBuffer>, exact: &DataType) -> ArrayRef {

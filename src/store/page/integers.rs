@@ -19,6 +19,10 @@ const DICTIONARY_ENTRIES_MAX: usize = 256;
 const RUN_END_BITS: usize = 16;
 /// A row is first sought this near to where equal runs would put it, which touches little memory.
 const NEAR_RUNS: usize = 24;
+/// A search among packed ends of runs costs about as much as unpacking this many.
+const RUNS_PER_SEARCH: usize = 64;
+/// If one row in this many is wanted, it is quicker to decode them all.
+const DENSE_ROWS: usize = 6;
 
 pub fn write_plain(values: &[i64], width_bytes: usize, out: &mut Writer) {
     out.bytes(&[PLAIN, width_bytes as u8]);
@@ -113,19 +117,25 @@ impl<'a> Integers<'a> {
     }
 
     pub fn append<T: Copy>(&self, rows: Rows<'_>, out: &mut Vec<T>, convert: impl Fn(i64) -> T + Copy) -> Decoded<()> {
-        let rows_per_fetch = if matches!(self.encoding, Encoding::Runs { .. }) { 128 } else { 16 };
-        match rows {
-            Rows::All => self.append_all(out, convert)?,
-            Rows::At(positions) if positions.len() * rows_per_fetch <= self.count => {
-                out.reserve(positions.len());
-                for &row in positions {
-                    out.push(convert(self.get(row as usize)?));
+        let Rows::At(positions) = rows else { return self.append_all(out, convert) };
+        let (rows, is_dense) = (positions.iter().map(|&row| row as usize), positions.len() * DENSE_ROWS > self.count);
+        out.reserve(positions.len());
+        match &self.encoding {
+            _ if is_dense => {
+                let mut all = Vec::new();
+                self.append_all(&mut all, convert)?;
+                out.extend(rows.map(|row| all[row]));
+            }
+            Encoding::Packed(packed) if rows.clone().all(|row| row < self.count) => {
+                out.extend(rows.map(|row| convert(packed.get(row))));
+            }
+            Encoding::Runs { runs, ends, values } if positions.len() * RUNS_PER_SEARCH > *runs => {
+                let ends = ends.all();
+                for row in rows {
+                    out.push(convert(values.get(within(ends.partition_point(|&end| end <= row as i64), *runs)?)));
                 }
             }
-            Rows::At(positions) => {
-                let all = self.decode(Rows::All)?;
-                out.extend(positions.iter().map(|&row| convert(all[row as usize])));
-            }
+            _ => rows.into_iter().try_for_each(|row| self.get(row).map(|value| out.push(convert(value))))?,
         }
         Ok(())
     }
@@ -151,7 +161,6 @@ impl<'a> Integers<'a> {
 
     #[inline]
     pub fn get(&self, row: usize) -> Decoded<i64> {
-        let within = |at: usize, count: usize| if at < count { Ok(at) } else { Err(Malformed) };
         let row = within(row, self.count)?;
         Ok(match &self.encoding {
             Encoding::Plain { width_bytes, bytes } => {
@@ -204,6 +213,10 @@ impl<'a> Integers<'a> {
         }
         if out.len() == start + self.count { Ok(()) } else { Err(Malformed) }
     }
+}
+
+fn within(at: usize, count: usize) -> Decoded<usize> {
+    if at < count { Ok(at) } else { Err(Malformed) }
 }
 
 /// Appends the dictionary's entry for each code.

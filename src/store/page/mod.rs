@@ -5,6 +5,7 @@ mod decoder;
 mod floats;
 mod integers;
 mod packed;
+mod prefetch;
 mod symbols;
 mod texts;
 
@@ -13,7 +14,8 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::*;
 
 use self::bytes::Writer;
-pub use self::decoder::{Decoder, decode, prefetch_headers, prefetch_rows};
+pub use self::decoder::{Decoder, decode};
+pub use self::prefetch::{prefetch_headers, prefetch_rows};
 use crate::error::{Error, Result};
 use crate::types;
 

@@ -85,6 +85,7 @@ pub struct Packed<'a> {
 }
 
 impl<'a> Packed<'a> {
+    #[inline(always)]
     pub fn read(input: &mut Reader<'a>, count: usize) -> Decoded<Self> {
         let width_bits = Some(usize::from(input.byte()?)).filter(|&bits| bits <= 64).ok_or(Malformed)?;
         let step = input.word()?;
@@ -104,37 +105,51 @@ impl<'a> Packed<'a> {
         &self.blocks[block * words..][..words]
     }
 
-    /// A block is stripes of 128 bytes, each with one word of every lane. A wrong guess at the place costs only time.
+    /// The two words, often the same, in which the bits of a row of a whole block start and end, and the first bit's
+    /// place in its word. A block is stripes of 128 bytes, each with one word of every lane.
+    #[inline(always)]
+    fn words<Word: Pod>(&self, row: usize) -> ([&'a Word; 2], usize) {
+        let (lanes, word_bits, at) = (128 / size_of::<Word>(), 8 * size_of::<Word>(), row % BLOCK);
+        let (lane, words) = (at % lanes, bytemuck::cast_slice::<_, Word>(self.blocks));
+        let first = (row / BLOCK * word_bits + FL_ORDER[(at % 128 - lane) / 16] * 8 + at / 128) * self.width_bits;
+        ([first, first + self.width_bits - 1].map(|bit| &words[bit / word_bits * lanes + lane]), first % word_bits)
+    }
+
+    fn is_in_tail(&self, row: usize) -> bool {
+        row / BLOCK == self.count / BLOCK
+    }
+
+    fn in_tail(&self, row: usize) -> &'a [u8] {
+        &self.tail[row % BLOCK * self.width_bits.div_ceil(8)..][..self.width_bits.div_ceil(8)]
+    }
+
+    /// Asks memory for what [`Self::get`] will read.
     #[inline]
     pub fn prefetch(&self, row: usize) {
-        let (block, at, bits) = (row / BLOCK, row % BLOCK, self.width_bits);
-        if block == self.count / BLOCK {
-            return prefetch(self.tail.get(at * bits.div_ceil(8)..).and_then(|rest| rest.get(..1)).unwrap_or_default());
-        }
-        let (bytes, word_bytes_log) =
-            (bytemuck::cast_slice::<_, u8>(self.block(block)), if bits <= 32 { 2 } else { 3 });
-        let lane = at & ((128 >> word_bytes_log) - 1);
-        let first_bit = (FL_ORDER[(at % 128 - lane) / 16] * 8 + at / 128) * bits;
-        for bit in [first_bit, (first_bit + bits).saturating_sub(1)] {
-            let start = (bit >> (word_bytes_log + 3)) * 128 + (lane << word_bytes_log);
-            prefetch(bytes.get(start..=start).unwrap_or_default());
+        match self.width_bits {
+            0 => {}
+            _ if self.is_in_tail(row) => prefetch(self.in_tail(row)),
+            1..=32 => self.words::<u32>(row).0.into_iter().for_each(|word| prefetch(&bytemuck::bytes_of(word)[..1])),
+            _ => self.words::<u64>(row).0.into_iter().for_each(|word| prefetch(&bytemuck::bytes_of(word)[..1])),
         }
     }
 
-    #[inline]
+    /// The library's own call for one value goes through a table of widths, which takes three times as long.
+    #[inline(always)]
     pub fn get(&self, row: usize) -> i64 {
-        let (block, at, tail_width) = (row / BLOCK, row % BLOCK, self.width_bits.div_ceil(8));
         let steps = match self.width_bits {
             0 => 0,
-            _ if block == self.count / BLOCK => from_low_bytes(&self.tail[at * tail_width..][..tail_width]),
+            _ if self.is_in_tail(row) => from_low_bytes(self.in_tail(row)),
             bits @ 1..=32 => {
-                // SAFETY: `block` returns exactly one packed block of this width, and `at` lies within a block.
-                unsafe { u32::unchecked_unpack_single(bits, bytemuck::cast_slice(self.block(block)), at) }.into()
+                let ([&low, &high], shift) = self.words::<u32>(row);
+                ((u64::from(high) << 32 | u64::from(low)) >> shift) & (u64::MAX >> (64 - bits))
             }
-            // SAFETY: as above.
-            bits => unsafe { u64::unchecked_unpack_single(bits, self.block(block), at) },
+            bits => {
+                let ([&low, &high], shift) = self.words::<u64>(row);
+                ((u128::from(high) << 64 | u128::from(low)) >> shift) as u64 & (u64::MAX >> (64 - bits))
+            }
         };
-        i64::from_le_bytes(self.bases[block]).wrapping_add(steps.wrapping_mul(self.step) as i64)
+        i64::from_le_bytes(self.bases[row / BLOCK]).wrapping_add(steps.wrapping_mul(self.step) as i64)
     }
 
     pub fn all(&self) -> Vec<i64> {

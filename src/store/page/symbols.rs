@@ -97,11 +97,13 @@ impl<'a> Symbols<'a> {
         if self.is_empty() {
             return stored.get(wanted).ok_or(Malformed);
         }
-        let (mut codes, mut passed) = (stored.iter().copied(), 0);
+        let (mut codes, mut passed) = self.skip(stored, wanted.start);
+
         scratch.clear();
         while passed < wanted.end {
-            let code = codes.next().ok_or(Malformed)?;
-            let escaped = (code == ESCAPE_CODE).then(|| codes.next().ok_or(Malformed)).transpose()?;
+            let mut next = || codes.split_off_first().copied().ok_or(Malformed);
+            let code = next()?;
+            let escaped = (code == ESCAPE_CODE).then(next).transpose()?;
             let width = if escaped.is_some() { 1 } else { *self.widths.get(usize::from(code)).ok_or(Malformed)? };
             passed += usize::from(width);
             if passed > wanted.start {
@@ -113,5 +115,23 @@ impl<'a> Symbols<'a> {
         // The first symbol may start before the wanted bytes, and the last may go on after them.
         let start = scratch.len().checked_sub(passed - wanted.start).ok_or(Malformed)?;
         Ok(&scratch[start..][..wanted.len()])
+    }
+
+    /// Passes over codes for up to `bytes_max` plain bytes, eight at a time. Returns the rest, and the bytes passed.
+    fn skip<'b>(&self, mut codes: &'b [u8], bytes_max: usize) -> (&'b [u8], usize) {
+        let mut passed = 0;
+        while let Some(eight) = codes.first_chunk::<8>() {
+            // The table has no width for an escape.
+            let width = |&code: &u8| self.widths.get(usize::from(code)).map(|&width| usize::from(width));
+            let (count, bytes) = eight.iter().map_while(width).fold((0, 0), |(count, sum), own| (count + 1, sum + own));
+            let escapes = usize::from(eight.get(count) == Some(&ESCAPE_CODE));
+            match codes.get(count + 2 * escapes..) {
+                Some(rest) if count + escapes > 0 && passed + bytes + escapes <= bytes_max => {
+                    (codes, passed) = (rest, passed + bytes + escapes);
+                }
+                _ => break,
+            }
+        }
+        (codes, passed)
     }
 }

@@ -13,11 +13,13 @@ use super::integers::{self, Integers, look_up};
 use super::symbols::{self, SymbolCache, Symbols};
 use super::{Decoded, Effort, Malformed, Rows};
 use crate::error::{Error, Result};
+use crate::types::prefetch;
 
 const SEQUENCE: u8 = 0;
 const DICTIONARY: u8 = 1;
 
 const GROUP_ROWS: usize = 16;
+const PREFETCHED_BYTES_MAX: usize = 512;
 const PAGE_BYTES_MAX: usize = i32::MAX as usize;
 /// Below this, a symbol table costs more than it saves.
 const COMPRESSED_BYTES_MIN: usize = 8192;
@@ -73,7 +75,7 @@ fn write_sequence(texts: &[&[u8]], symbols: Option<&mut SymbolCache>, out: &mut 
             (bytes, ends.clone())
         }
         None => {
-                        symbols::write(None, out);
+            symbols::write(None, out);
             let ends = groups.iter().scan(0, |end, group| {
                 *end += group.len() as i64;
                 Some(*end)
@@ -104,7 +106,9 @@ pub struct Texts {
     fetched: Vec<u8>,
     /// The buffers after it: the text of each page that was decoded whole.
     pages: Vec<Buffer>,
-        /// Room to decompress a text in.
+    /// Kept from page to page, so that none allocates.
+    codes: Vec<u32>,
+
     scratch: Vec<u8>,
 }
 
@@ -114,7 +118,8 @@ impl Texts {
     }
 
     pub fn append(&mut self, input: &mut Reader<'_>, count: usize, rows: Rows<'_>) -> Decoded<()> {
-        let mut codes = Vec::new();
+        let mut codes = std::mem::take(&mut self.codes);
+        codes.clear();
         let (sequence, rows) = match dictionary_size(input)? {
             None => (Sequence::read(input, count)?, rows),
             Some(entry_count) => {
@@ -122,18 +127,20 @@ impl Texts {
                 (Sequence::read(input, entry_count.min(count))?, Rows::At(&codes))
             }
         };
-        let rows_per_fetch = if sequence.symbols.is_empty() { 2 } else { GROUP_ROWS };
+        let rows_per_fetch = if sequence.symbols.is_empty() { 2 } else { GROUP_ROWS / 2 };
         match rows {
             Rows::At(positions) if positions.len() * rows_per_fetch <= sequence.count && self.has_room() => {
-                self.fetch(&sequence, positions)
+                self.fetch(&sequence, positions)?;
             }
             Rows::At(positions) => {
                 let mut all = Vec::new();
                 sequence.decode(&mut self.pages, &mut all)?;
-                look_up(&all, positions, &mut self.views)
+                look_up(&all, positions, &mut self.views)?;
             }
-            Rows::All => sequence.decode(&mut self.pages, &mut self.views),
+            Rows::All => sequence.decode(&mut self.pages, &mut self.views)?,
         }
+        self.codes = codes;
+        Ok(())
     }
 
     /// A view's offset has 32 bits.
@@ -142,15 +149,11 @@ impl Texts {
     }
 
     fn fetch(&mut self, sequence: &Sequence<'_>, positions: &[u32]) -> Decoded<()> {
-        
         for &row in positions {
-            let (row, group) = (row as usize, row as usize / GROUP_ROWS);
-            let start = if group == 0 { 0 } else { sequence.group_ends.get(group - 1)? as usize };
-            let stored = sequence.bytes.get(start..sequence.group_ends.get(group)? as usize).ok_or(Malformed)?;
-            let length = |row| sequence.lengths.get(row).map(|length| length as u32 as usize);
-            let skipped = (group * GROUP_ROWS..row).map(length).sum::<Decoded<usize>>()?;
-            let text = sequence.symbols.extract(stored, skipped..skipped + length(row)?, &mut self.scratch)?;
-            simdutf8::basic::from_utf8(text).or(Err(Malformed))?;
+            let text = sequence.get(row as usize, &mut self.scratch)?;
+            if !text.is_ascii() {
+                simdutf8::basic::from_utf8(text).or(Err(Malformed))?;
+            }
             self.views.push(make_view(text, 0, self.fetched.len().try_into().or(Err(Malformed))?));
             if text.len() > MAX_INLINE_VIEW_LEN as usize {
                 self.fetched.extend_from_slice(text);
@@ -187,6 +190,16 @@ impl<'a> Sequence<'a> {
         let group_ends = Integers::read(input, count.div_ceil(GROUP_ROWS))?;
         let byte_count = input.count()?;
         Ok(Self { count, lengths, symbols, group_ends, bytes: input.bytes(byte_count)?, page: input.page })
+    }
+
+    fn get<'b>(&'b self, row: usize, scratch: &'b mut Vec<u8>) -> Decoded<&'b [u8]> {
+        let (group, length) = (row / GROUP_ROWS, |row| self.lengths.get(row).map(|length| length as u32 as usize));
+        let own @ 1.. = length(row)? else { return Ok(&[]) };
+        let start = if group == 0 { 0 } else { self.group_ends.get(group - 1)? as usize };
+        let stored = self.bytes.get(start..self.group_ends.get(group)? as usize).ok_or(Malformed)?;
+        prefetch(&stored[..stored.len().min(PREFETCHED_BYTES_MAX)]);
+        let skipped = (group * GROUP_ROWS..row).map(length).sum::<Decoded<usize>>()?;
+        self.symbols.extract(stored, skipped..skipped + own, scratch)
     }
 
     /// Appends a view of every text, each checked to be UTF-8, and their buffer if any needs it.
