@@ -4,17 +4,23 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use async_stream::try_stream;
+use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, SendableRecordBatchStream, execute_stream,
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, SendableRecordBatchStream, execute_stream_partitioned,
 };
 use futures::{StreamExt, TryStreamExt};
 
 use super::{properties, record_stream};
 use crate::engine::outcome::Batches;
+
+/// Waking another thread costs about as much as decoding a narrow batch, so batches are handed over this many at a time.
+pub const BUNDLE_BATCHES: usize = 8;
+const BUNDLE_BYTES: usize = 2 << 20;
 
 pub trait Gathering: Send + Sync + 'static {
     fn name(&self) -> &'static str;
@@ -83,7 +89,40 @@ impl ExecutionPlan for GatheringExec {
     }
 
     fn execute(&self, _: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let input = execute_stream(self.input.clone(), task.clone())?.err_into().boxed();
+                let input = merged(execute_stream_partitioned(self.input.clone(), task.clone())?);
+
         Ok(record_stream(self.schema(), self.operator.clone().run(input, self.schema(), task)))
     }
+}
+
+/// The batches of all partitions, which run side by side, in no order.
+fn merged(mut partitions: Vec<SendableRecordBatchStream>) -> Batches {
+    match partitions.len() {
+        1 => partitions.swap_remove(0).err_into().boxed(),
+        _ => futures::stream::select_all(partitions.into_iter().map(computed_ahead)).boxed(),
+    }
+}
+
+fn computed_ahead(partition: SendableRecordBatchStream) -> Batches {
+    let fill = |mut rest: SendableRecordBatchStream| {
+        SpawnedTask::spawn(async move {
+            let (mut bundle, mut bytes) = (Vec::new(), 0);
+            while bundle.len() < BUNDLE_BATCHES && bytes < BUNDLE_BYTES {
+                let Some(batch) = rest.try_next().await? else { return Result::<_>::Ok((bundle, None)) };
+                bytes += batch.get_array_memory_size();
+                bundle.push(batch);
+            }
+            Ok((bundle, Some(rest)))
+        })
+    };
+    Box::pin(try_stream! {
+        let mut next = Some(fill(partition));
+        while let Some(filling) = next {
+            let (bundle, rest) = filling.await??;
+            next = rest.map(fill);
+            for batch in bundle {
+                yield batch;
+            }
+        }
+    })
 }

@@ -15,7 +15,7 @@ use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use super::exec::Gathering;
+use super::exec::{BUNDLE_BATCHES, Gathering};
 use super::ranges::Ranges;
 use crate::engine::functions::hive_buckets;
 use crate::engine::outcome::Batches;
@@ -136,19 +136,21 @@ impl Reducers {
     async fn deal(self: &Arc<Self>, input: Batches, shape: &Arc<Shape>, ranges: &Arc<Ranges>) -> Result<Arc<Shuffled>> {
         let mut shuffle = Shuffle::new(self.reducers * ranges.count(), self.room.clone());
         let (this, shape, ranges) = (self.clone(), shape.clone(), ranges.clone());
-        let dealt = input.enumerate().map(move |(number, batch)| {
-            let (this, shape, ranges) = (this.clone(), shape.clone(), ranges.clone());
-            let task = tokio::spawn(async move {
-                let batch = batch?;
-                let mut buckets = this.reducers_of(&batch, number as u64)?;
-                ranges.refine(&batch, &shape.keys, &mut buckets)?;
-                Dealt::new(batch, &buckets)
-            });
-            async move { task.await? }
+        let deal_one = move |(number, batch): (usize, Result<RecordBatch>)| {
+            let batch = batch?;
+            let mut buckets = this.reducers_of(&batch, number as u64)?;
+            ranges.refine(&batch, &shape.keys, &mut buckets)?;
+            Dealt::new(batch, &buckets)
+        };
+        let dealt = input.enumerate().ready_chunks(BUNDLE_BATCHES).map(move |bundle| {
+            let deal_one = deal_one.clone();
+            tokio::spawn(async move { bundle.into_iter().map(deal_one).collect::<Result<Vec<_>>>() })
         });
-        let mut dealt = dealt.buffered(8 * crate::cores()).boxed();
-        while let Some(rows) = dealt.try_next().await? {
-            shuffle.push(rows).await?;
+        let mut dealt = dealt.buffered(2 * crate::cores()).boxed();
+        while let Some(bundle) = dealt.try_next().await? {
+            for rows in bundle? {
+                shuffle.push(rows).await?;
+            }
         }
         shuffle.finish().await
     }
