@@ -3,6 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result as PlanResult;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
@@ -12,8 +16,13 @@ use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{Analyzer, Optimizer};
 
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
+use itertools::Itertools;
 
+use super::operators::is_join;
 use crate::error::Result;
 use crate::store::PAGE_ROWS;
 
@@ -82,5 +91,31 @@ fn state_builder(runtime: &Arc<RuntimeEnv>, partitions: usize, hash_joins: bool)
     options.sql_parser.enable_subquery_sort_elimination = false;
     options.execution.skip_physical_aggregate_schema_check = true;
     options.execution.time_zone = Some("+00:00".into());
-    SessionStateBuilder::new().with_config(config).with_runtime_env(runtime.clone())
+    let rules =
+        PhysicalOptimizer::new().rules.into_iter().map(|rule| match rule.name().starts_with("FilterPushdown") {
+            true => Arc::new(WhereNamesAreSafe(rule)),
+            false => rule,
+        });
+    let builder = SessionStateBuilder::new().with_physical_optimizer_rules(rules.collect());
+    builder.with_config(config).with_runtime_env(runtime.clone())
+}
+
+/// DataFusion 55 pushes a physical filter down by its columns' names, and a join can bring two of one name together.
+#[derive(Debug)]
+struct WhereNamesAreSafe(Arc<dyn PhysicalOptimizerRule + Send + Sync>);
+
+impl PhysicalOptimizerRule for WhereNamesAreSafe {
+    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, config: &ConfigOptions) -> PlanResult<Arc<dyn ExecutionPlan>> {
+        let repeats_a_name = |schema: SchemaRef| !schema.fields().iter().map(|field| field.name()).all_unique();
+        let is_unsafe = plan.exists(|node| Ok(is_join(node) || repeats_a_name(node.schema())))?;
+        if is_unsafe { Ok(plan) } else { self.0.optimize(plan, config) }
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn schema_check(&self) -> bool {
+        self.0.schema_check()
+    }
 }

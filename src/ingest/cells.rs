@@ -9,6 +9,10 @@ pub struct Span {
 
 impl Span {
     pub const NULL: Self = Self { start: u32::MAX, end: u32::MAX };
+
+    pub fn of(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
 }
 
 pub struct Cells<'a> {
@@ -35,13 +39,13 @@ impl<'a> Cells<'a> {
     #[inline]
     pub fn borrow(&self, part: &'a str) -> Span {
         let start = part.as_ptr().addr() - self.text.as_ptr().addr();
-        Span { start: start as u32, end: (start + part.len()) as u32 }
+        Span::of(start, start + part.len())
     }
 
     pub fn keep(&mut self, text: &str) -> Span {
         let start = self.text.len() + self.rewritten.len();
         self.rewritten.push_str(text);
-        Span { start: start as u32, end: (start + text.len()) as u32 }
+        Span::of(start, start + text.len())
     }
 
     #[inline(always)]

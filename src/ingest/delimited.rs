@@ -47,19 +47,22 @@ pub struct Splitter<'a> {
     pub cells: Cells<'a>,
     pub at: usize,
     ends: FieldEnds<'a>,
+    /// For each byte, whether a field that starts with it is its text as it stands.
+    starts_plain: [bool; 256],
+
     syntax: Syntax,
     options: &'a ReadOptions,
 }
 
 impl<'a> Splitter<'a> {
     pub fn new(text: &'a str, syntax: Syntax, options: &'a ReadOptions) -> Self {
-        Self {
-            cells: Cells::new(text),
-            at: 0,
-            ends: FieldEnds::new(text.as_bytes(), syntax.delimiter),
-            syntax,
-            options,
-        }
+        let may_change = syntax.escape.is_some() || syntax.padded || options.trim_end;
+        let special = [Some(syntax.delimiter), syntax.quote, options.null.bytes().next()];
+        let starts_plain = std::array::from_fn(|byte| {
+            !may_change && !(byte as u8).is_ascii_whitespace() && !special.contains(&Some(byte as u8))
+        });
+        let ends = FieldEnds::new(text.as_bytes(), syntax.delimiter);
+        Self { cells: Cells::new(text), at: 0, ends, starts_plain, syntax, options }
     }
 
     pub fn is_done(&self) -> bool {
@@ -118,22 +121,36 @@ impl<'a> Splitter<'a> {
         let bytes = self.cells.text.as_bytes();
         let mut fault = None;
         loop {
-            let mut first = self.at;
-            while bytes.get(first).is_some_and(|&byte| self.syntax.is_padding(byte)) {
-                first += 1;
+            let (mut at, mut has_more) = (self.at, true);
+            while has_more && bytes.get(at).is_some_and(|&byte| self.starts_plain[usize::from(byte)]) {
+                let end = self.ends.after(at);
+                self.cells.spans.push(Span::of(at, end));
+                has_more = bytes.get(end) == Some(&self.syntax.delimiter);
+                at = end + usize::from(has_more);
             }
-            let span = if bytes.get(first).is_some_and(|&byte| Some(byte) == self.syntax.quote) {
-                self.quoted(first, &mut fault)
-            } else {
-                self.unquoted()
-            };
-            self.cells.spans.push(span);
+            self.at = at;
+            if has_more {
+                let span = self.field(&mut fault);
+                self.cells.spans.push(span);
+            }
             let terminator = &bytes[self.at..];
+            self.at += escaped_length(terminator);
             if terminator.first() != Some(&self.syntax.delimiter) {
-                self.at += escaped_length(terminator);
                 return fault;
             }
-            self.at += 1;
+        }
+    }
+
+    #[inline(never)]
+    fn field(&mut self, fault: &mut Option<&'static str>) -> Span {
+        let (bytes, mut first) = (self.cells.text.as_bytes(), self.at);
+        while bytes.get(first).is_some_and(|&byte| self.syntax.is_padding(byte)) {
+            first += 1;
+        }
+        if bytes.get(first).is_some_and(|&byte| Some(byte) == self.syntax.quote) {
+            self.quoted(first, fault)
+        } else {
+            self.unquoted()
         }
     }
 
@@ -160,8 +177,7 @@ impl<'a> Splitter<'a> {
         if self.syntax.padded {
             text = text.trim_matches(' ');
         }
-        // The first byte spares most fields a call, and unlike their length it seldom surprises the processor.
-        if text.as_bytes().first() == self.options.null.as_bytes().first() && text == self.options.null {
+        if text == self.options.null {
             return Span::NULL;
         }
         self.span(text, escaped, None)

@@ -163,6 +163,10 @@ impl Tail {
     /// Returns the address of the bytes.
     pub fn push(&mut self, bytes: &[u8]) -> u64 {
         let address = self.end();
+        // Doubling all the way would touch three times the memory.
+        if (BATCH_BYTES / 32..BATCH_BYTES).contains(&self.pending.capacity()) {
+            self.pending.reserve(BATCH_BYTES);
+        }
         self.pending.extend_from_slice(bytes);
         address
     }

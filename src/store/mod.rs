@@ -48,7 +48,7 @@ use self::heap::Heap;
 use self::journal::Journal;
 pub use self::order::{STORED_ORDER, narrow_integers, order_columns, sorted_rows};
 pub use self::page::{Decoder, Effort, Encoder, PAGE_ROWS, Rows};
-pub use self::run::{Page, Run};
+pub use self::run::{Page, Run, bounds_of};
 pub use self::run_writer::{DELETED_COLUMN, RunWriter, deleted_marks, with_column};
 pub use self::snapshot::Snapshot;
 pub use self::space::{DiskSpace, check_room};

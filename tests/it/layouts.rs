@@ -37,6 +37,29 @@ struct Twins {
 }
 
 impl Twins {
+    fn new(skewd: &Database, seed: u64) -> Self {
+        let (judge, rng) = (SessionContext::new(), Pcg64::seed_from_u64(seed));
+        Self { skewd: skewd.another_session(), judge, rng, next_id: 0, log: Vec::new() }
+    }
+
+    fn create(&mut self, table: &str, rows: u64) {
+        let (layout, rows) = (self.pick(&LAYOUTS), self.new_rows(rows));
+        self.judged(&format!("CREATE TABLE {table} {COLUMNS}"));
+        let create = format!("DROP TABLE IF EXISTS {table}; CREATE TABLE {table} {COLUMNS} {layout}");
+        self.change(format!("{create}; INSERT INTO {table} {rows}"), table, &rows);
+    }
+
+    fn compare(&mut self, query: &str, seed: u64) {
+        let mode = self.pick(&["none", "minimal", "more"]);
+        let mut found = self.skewd.run(&format!("SET hive.fetch.task.conversion = {mode}; {query}")).rows;
+        let mut wanted = text_rows(&self.judged(query));
+        if !query.contains("ORDER BY") {
+            [&mut found, &mut wanted].into_iter().for_each(|rows| rows.sort());
+        }
+        assert!(found == wanted, "seed {seed}: {query}\nafter:\n{}", self.log.iter().format("\n"));
+    }
+
+
     fn judged(&self, query: &str) -> Vec<arrow::array::RecordBatch> {
         RUNTIME.block_on(async { self.judge.sql(query).await.unwrap().collect().await.unwrap() })
     }
@@ -151,37 +174,77 @@ impl Twins {
             "SELECT count(*) FROM a WHERE v NOT IN (SELECT v FROM b WHERE k = 1)".into(),
         ])
     }
+
+    /// Several joins of tables whose columns all have the same names.
+    fn random_chain(&mut self) -> String {
+        const SOURCES: [&str; 8] = [
+            "a",
+            "a",
+            "b",
+            "(SELECT * FROM b WHERE k = 1)",
+            "(SELECT v AS id, id AS v FROM a)",
+            "(SELECT id, v FROM a UNION ALL SELECT v, id FROM b)",
+            "(SELECT * FROM a ORDER BY v, id LIMIT 2000)",
+            "(SELECT min(id) AS id, v FROM a GROUP BY v)",
+        ];
+        let (tables, mut from) = (self.rng.random_range(2..5), format!("{} t0", self.pick(&SOURCES)));
+        let column = |twins: &mut Self, tables: std::ops::Range<usize>| {
+            format!("t{}.{}", twins.rng.random_range(tables), twins.pick(&["id", "v"]))
+        };
+        for table in 1..tables {
+            let join = self.pick(&["JOIN", "JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]);
+            let (source, equals) = (self.pick(&SOURCES), self.pick(&["=", "=", "=", "IS NOT DISTINCT FROM"]));
+            let (earlier, own) = (column(self, 0..table), column(self, table..table + 1));
+            from += &format!(" {join} {source} t{table} ON {earlier} {equals} {own}");
+        }
+        let (source, tested, other) = (self.pick(&SOURCES), column(self, 0..tables), column(self, 0..tables));
+        let condition = self.pick(&[
+            "true".into(),
+            format!("{tested} + 1 < {other}"),
+            format!("{tested} IN (SELECT v FROM {source} s)"),
+            format!("{tested} NOT IN (SELECT v FROM b WHERE k = 2)"),
+            format!("EXISTS (SELECT 1 FROM {source} s WHERE s.v = {tested} AND s.id <> {other})"),
+            format!("NOT EXISTS (SELECT 1 FROM {source} s WHERE s.id = {tested})"),
+            format!("{other} < 0 OR EXISTS (SELECT 1 FROM {source} s WHERE s.id = {tested})"),
+        ]);
+        let sums = (0..tables).map(|table| format!("sum(t{table}.id), sum(t{table}.v)")).join(", ");
+        format!("SELECT count(*), {sums} FROM {from} WHERE {condition}")
+    }
+}
+
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("SKEWD_TEST_SEEDS").map_or(24, |count| count.parse().unwrap())
 }
 
 #[test]
 fn no_layout_changes_an_answer() {
     let skewd = Database::new();
-    for seed in 0..std::env::var("SKEWD_TEST_SEEDS").map_or(24, |count| count.parse().unwrap()) {
-        let (judge, rng) = (SessionContext::new(), Pcg64::seed_from_u64(seed));
-        let mut twins = Twins { skewd: skewd.another_session(), judge, rng, next_id: 0, log: Vec::new() };
+    for seed in seeds() {
+        let mut twins = Twins::new(&skewd, seed);
         // Some tables are large enough to have several pages on a slice, and to run in several groups of slices.
-        for (table, count) in [("a", if seed % 6 == 0 { 70_000 } else { 500 }), ("b", 400)] {
-            let (layout, rows) = (twins.pick(&LAYOUTS), twins.new_rows(count));
-            twins.judged(&format!("CREATE TABLE {table} {COLUMNS}"));
-            twins.change(
-                format!(
-                    "DROP TABLE IF EXISTS {table}; CREATE TABLE {table} {COLUMNS} {layout}; INSERT INTO {table} {rows}"
-                ),
-                table,
-                &rows,
-            );
-        }
+        twins.create("a", if seed % 6 == 0 { 70_000 } else { 500 });
+        twins.create("b", 400);
         for _ in 0..5 {
             twins.random_change();
             for _ in 0..3 {
-                let (query, mode) = (twins.random_query(), twins.pick(&["none", "minimal", "more"]));
-                let mut found = twins.skewd.run(&format!("SET hive.fetch.task.conversion = {mode}; {query}")).rows;
-                let mut wanted = text_rows(&twins.judged(&query));
-                if !query.contains("ORDER BY") {
-                    [&mut found, &mut wanted].into_iter().for_each(|rows| rows.sort());
-                }
-                assert!(found == wanted, "seed {seed}: {query}\nafter:\n{}", twins.log.iter().format("\n"));
+                let query = twins.random_query();
+                twins.compare(&query, seed);
             }
+        }
+    }
+}
+
+#[test]
+fn a_joins_keys_filter_only_the_column_that_they_are_matched_with() {
+    let skewd = Database::new();
+    for seed in seeds() {
+        let mut twins = Twins::new(&skewd, seed);
+        twins.create("a", 3000);
+        twins.next_id = 0;
+        twins.create("b", 400);
+        for _ in 0..6 {
+            let query = twins.random_chain();
+            twins.compare(&query, seed);
         }
     }
 }

@@ -89,7 +89,7 @@ impl ExecutionPlan for GatheringExec {
     }
 
     fn execute(&self, _: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-                let input = merged(execute_stream_partitioned(self.input.clone(), task.clone())?);
+        let input = merged(execute_stream_partitioned(self.input.clone(), task.clone())?);
 
         Ok(record_stream(self.schema(), self.operator.clone().run(input, self.schema(), task)))
     }

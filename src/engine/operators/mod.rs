@@ -1,7 +1,9 @@
 //! The operators that DataFusion lacks, as one kind of logical node and the planner that makes them physical.
 
 mod exec;
+mod join_filters;
 mod moved;
+mod passing;
 mod ranges;
 mod reducers;
 mod reservoir;
@@ -16,6 +18,7 @@ use arrow::compute::SortOptions;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::Result as PlanResult;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
@@ -135,7 +138,8 @@ pub struct Planner {
 impl Planner {
     pub async fn plan(&self, plan: &LogicalPlan, how: &Physical) -> Result<Arc<dyn ExecutionPlan>> {
         let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(self.clone())]);
-        Ok(yielding::with_yielding_joins(planner.create_physical_plan(plan, how.state.as_ref()).await?)?)
+        let plan = planner.create_physical_plan(plan, how.state.as_ref()).await?;
+        Ok(yielding::with_yielding_joins(join_filters::with_join_filters(plan)?)?)
     }
 }
 
@@ -172,6 +176,18 @@ impl ExtensionPlanner for Planner {
             Operator::SliceWise { groups } => slice_wise::plan(self, &node.input, groups).await?,
         }))
     }
+}
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+pub fn is_join(node: &Plan) -> bool {
+    node.name().ends_with("JoinExec")
+}
+
+/// `node`, reading these instead.
+fn with_inputs(node: Plan, inputs: impl IntoIterator<Item = Plan>) -> PlanResult<Plan> {
+    let mut inputs = inputs.into_iter();
+    Ok(node.map_children(|old| Ok(Transformed::yes(inputs.next().unwrap_or(old))))?.data)
 }
 
 /// Nothing is promised about which rows a partition has: DataFusion would take a hash to be its own.

@@ -20,6 +20,7 @@ use datafusion::physical_plan::{
 use futures::stream::{BoxStream, StreamExt};
 
 use super::bounds::Test;
+use super::join_keys::{JoinFilter, JoinKeys};
 use super::{Access, Pick, Scan, Zone};
 use crate::engine::operators::{properties, record_stream};
 use crate::engine::outcome::Batches;
@@ -36,8 +37,10 @@ pub struct ScanExec {
     scan: Arc<Scan>,
     /// The zones of each partition. A scan that picks its rows has one partition, and finds its own zones.
     partitions: Vec<Arc<[Zone]>>,
-    /// Filters that a join or a sort above tightens as it runs. They only prune zones.
+    /// Filters that a sort or an aggregate above tightens as it runs. They only prune zones.
     dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
+    /// Positions among the table's columns, each with the keys that a join above will match it with.
+    join_keys: Vec<(usize, Arc<JoinKeys>)>,
     properties: Arc<PlanProperties>,
     ranges: OnceLock<Vec<ColumnStatistics>>,
 }
@@ -56,6 +59,7 @@ impl ScanExec {
             partitions: partitions.collect(),
             scan: Arc::new(scan),
             dynamic_filters: Vec::new(),
+            join_keys: Vec::new(),
             properties,
             ranges: OnceLock::new(),
         }
@@ -66,6 +70,18 @@ impl ScanExec {
         self.partitions.iter().map(|zones| self.scan.visible_rows(zones)).sum()
     }
 
+    /// A scan that may leave out the rows in which an output column is none of `keys`, if this one can.
+    pub fn with_join_keys(&self, output: usize, keys: &Arc<JoinKeys>) -> Option<Self> {
+        let column =
+            Some(self.scan.projection[output]).filter(|&at| at < self.scan.table().definition.columns.len())?;
+        let join_keys = self.join_keys.iter().cloned().chain([(column, keys.clone())]).collect();
+        self.gives_all_matches().then(|| Self { join_keys, ..self.clone() })
+    }
+
+    fn gives_all_matches(&self) -> bool {
+        self.scan.limit.is_none() && matches!(self.scan.source.access, Access::All)
+    }
+
     pub fn batches(&self, partition: usize) -> Batches {
         if matches!(self.scan.source.access, Access::All) { self.read_zones(partition) } else { self.read_picks() }
     }
@@ -73,15 +89,21 @@ impl ScanExec {
     fn read_zones(&self, partition: usize) -> Batches {
         let (scan, zones, dynamic_filters) =
             (self.scan.clone(), self.partitions[partition].clone(), self.dynamic_filters.clone());
+        let mut joins: Vec<_> = self.join_keys.iter().cloned().map(JoinFilter::new).collect();
         Box::pin(try_stream! {
             let (mut wanted, mut tests) = (scan.limit.unwrap_or(usize::MAX), DynamicTests::default());
             for &zone in zones.iter() {
                 tokio::task::coop::consume_budget().await;
                 let (run, definition) = (zone.run(scan.table()), &scan.table().definition);
-                if !tests.current(&dynamic_filters, definition)?.all(|test| test.on(run, zone.number as usize).possible) {
+                                let number = zone.number as usize;
+                if !tests.current(&dynamic_filters, definition)?.all(|test| test.on(run, number).possible)
+                    || !joins.iter().all(|join| join.may_match(definition, run, number))
+                {
                     continue;
                 }
                 let mut selection = scan.select(zone)?;
+                joins.iter_mut().try_for_each(|join| join.sift(&mut selection))?;
+
                 selection.truncate(wanted);
                 wanted -= selection.count();
                 if selection.count() > 0 {
@@ -191,7 +213,7 @@ impl ExecutionPlan for ScanExec {
 
     /// The operators that feed the dynamic filters start afresh too, with new ones.
     fn reset_state(self: Arc<Self>) -> PlanResult<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self { dynamic_filters: Vec::new(), ..Self::clone(&self) }))
+        Ok(Arc::new(Self { dynamic_filters: Vec::new(), join_keys: Vec::new(), ..Self::clone(&self) }))
     }
 
     fn apply_expressions(
@@ -213,7 +235,7 @@ impl ExecutionPlan for ScanExec {
         let dynamic: Vec<_> =
             filters.filter(|filter| filter.downcast_ref::<DynamicFilterPhysicalExpr>().is_some()).collect();
         let answer = FilterPushdownPropagation::all_unsupported(offered);
-        if dynamic.is_empty() || self.scan.limit.is_some() || !matches!(self.scan.source.access, Access::All) {
+        if dynamic.is_empty() || !self.gives_all_matches() {
             return Ok(answer);
         }
         Ok(answer.with_updated_node(Arc::new(Self {

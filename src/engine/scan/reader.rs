@@ -177,11 +177,11 @@ impl Selection<'_> {
     /// The scan's output columns.
     pub fn into_batch(mut self) -> Result<RecordBatch> {
         let columns = self.scan.projection.iter().map(|&column| self.column(column)).try_collect()?;
-        self.work.rows_out = self.count() as u64;
+        self.work.rows_out += self.count() as u64;
         batch(&self.scan.schema, columns, self.count())
     }
 
-    fn column(&mut self, column: usize) -> Result<ArrayRef> {
+    pub fn column(&mut self, column: usize) -> Result<ArrayRef> {
         if let Some((_, values)) = self.decoded.iter().find(|(known, _)| *known == column) {
             return Ok(values.clone());
         }
