@@ -1,6 +1,8 @@
 """The ways to call skewd, each of which times a script and counts the rows of its answer."""
 
+import gc
 import os
+
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -32,9 +34,14 @@ def watch(daemon: Daemon) -> Iterator[Figure]:
     """Fills in the figure of the daemon's work in the block."""
     figure = Figure()
     daemon.take_peak()
-    start = time.perf_counter()
-    yield figure
-    figure.seconds = time.perf_counter() - start
+        gc.disable()  # Python's collections over a million new rows would take longer than the daemon does.
+    try:
+        start = time.perf_counter()
+        yield figure
+        figure.seconds = time.perf_counter() - start
+    finally:
+        gc.enable()
+
     figure.peak = daemon.take_peak()
 
 

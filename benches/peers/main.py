@@ -13,7 +13,7 @@ from pathlib import Path
 
 from common.markdown import size
 from common.options import parse
-from peers import advisor, operators, tpch
+from peers import advisor, operators, shapes, tpch
 from peers.checks import same
 from peers.data import Data, Table
 from peers.engines import ClickHouse, DuckDB, Engine, Skewd, warm
@@ -24,7 +24,7 @@ LOAD, SIZE = "lineitem: durable CSV load", "lineitem: size on disk"
 QUERIES, MEAN = {number: f"TPC-H: Q{number:02}" for number in tpch.NUMBERS}, "TPC-H: geometric mean"
 ADVICE_TIME, ADVICE_MEMORY = "advisor: time", "advisor: peak memory"
 NAMES = [
-    *(LOAD, SIZE, *operators.cases(operators.LINEITEM), *operators.cases(operators.WIDE)),
+        *(LOAD, SIZE, *(name for subject in operators.SUBJECTS for name in operators.cases(subject))),
     *(*QUERIES.values(), MEAN, ADVICE_TIME, ADVICE_MEMORY),
 ]
 
@@ -68,19 +68,22 @@ class Run:
         same()(results)
         return seconds, results["skewd"][0][0].as_py()
 
-    def time_operators(self, subject: operators.Subject) -> None:
+    def time_operators(self, subject: operators.Subject, shape: shapes.Shape | None) -> None:
         cases = {name: case for name, case in operators.cases(subject).items() if name in self.wanted}
         storage = self.wanted & {LOAD, SIZE} if subject is operators.LINEITEM else set()
         if not cases and not storage:
             return
-        table = self.data.lineitem() if subject is operators.LINEITEM else self.data.wide()
+        table = self.data.of_shape(shape) if shape else self.data.lineitem()
         seconds, rows = self.load(table, subject.identity[0])
         if LOAD in storage:
             self.report.row(f"{LOAD} (once)", seconds)
         if SIZE in storage:
             self.report.row(SIZE, {engine.name: engine.stored_bytes() for engine in self.engines}, size)
         for name, template in cases.items():
-            self.time_case(name, partial(template, rows), self.engines)
+                        self.time_case(name, partial(template, rows), self.engines)
+        for engine in self.engines:
+            engine.run(f"DROP TABLE {table.name}")
+
 
     def time_tpch(self) -> None:
         queries = {number: name for number, name in QUERIES.items() if self.wanted & {name, MEAN}}
@@ -108,9 +111,10 @@ def main() -> int:
     )
     option("--repeats", type=int, metavar="N", help=f"timed runs of each query (default: {usual})")
     option("--turn", type=int, default=USUAL_TURN, metavar="N", help="short queries that an engine runs in a row")
+        option("--seed", type=int, default=1, metavar="N", help="draws the columns of the table `drawn` (default: 1)")
     option("--data", type=Path, metavar="DIR", help="keep the generated files here between runs")
     option("--spellings", action="store_true", help="also list the query that each engine was timed with")
-    options, wanted = parse(parser, NAMES, "TPC-H's scale, and the wide table's millions of rows")
+    options, wanted = parse(parser, NAMES, "TPC-H's scale, and the other tables' millions of rows")
     if options.repeats is not None and options.repeats <= 0:
         parser.error("--repeats must be above zero")
 
@@ -128,9 +132,9 @@ def main() -> int:
         )
         data, report = Data((options.data or scratch).resolve(), options.scale), Report(engines, options.scale)
         run = Run(wanted, options.repeats, options.turn, options.spellings, data, scratch, engines, report)
-        for subject in (operators.LINEITEM, operators.WIDE):
+                for subject, shape in zip(operators.SUBJECTS, (None, shapes.wide(), shapes.drawn(options.seed)), strict=True):
             with report.attempt(subject.name):
-                run.time_operators(subject)
+                run.time_operators(subject, shape)
         with report.attempt("TPC-H"):
             run.time_tpch()
         with report.attempt("advisor"):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import partial
 
@@ -29,6 +29,9 @@ LINEITEM = Subject(
     "lineitem", 16, ("l_orderkey", "l_linenumber"), "l_shipdate", "l_extendedprice", "l_quantity", range(42, 49)
 )
 WIDE = Subject("wide", 100, ("id",), "seen", "score", "price_1", range(870, 921))
+DRAWN = replace(WIDE, name="drawn")
+SUBJECTS = (LINEITEM, WIDE, DRAWN)
+
 
 COLD = ", cold"
 """Ends the name of a case that is timed with empty caches."""

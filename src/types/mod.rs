@@ -22,6 +22,6 @@ pub use numbers::{DecimalMark, counted, grouped, ungroup};
 pub use parse::{Reject, Spelling, excerpt, json_cell, parse_column};
 pub use postgres::{PG_EPOCH_DAYS, PG_EPOCH_MICROS, PG_TYPES, PgType, postgres_array};
 pub use render::Renderer;
-pub use simd::{extremes, mapped, prefetch, prefetch_value, valid_extremes, vectorized};
+pub use simd::{append_mapped, extremes, mapped, prefetch, prefetch_value, valid_extremes, vectorized};
 pub use text_layout::TextLayout;
 pub use value::{Value, integers};

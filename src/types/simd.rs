@@ -1,5 +1,7 @@
 //! Vector instructions, chosen when the program runs.
 
+use std::mem::MaybeUninit;
+
 const LINE_BYTES: usize = 64;
 
 /// Runs `work` compiled for wider vectors, if the processor has them. Mark the closure `#[inline(always)]`.
@@ -17,22 +19,30 @@ pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// `convert` of each value. Unlike `collect`, its loop is sure to be compiled for the wider vectors.
+/// `convert` of each value.
 #[inline(always)]
 pub fn mapped<T: Copy, U: Copy>(values: &[T], convert: impl Fn(T) -> U) -> Vec<U> {
-    let mut out = Vec::with_capacity(values.len());
-    let room = out.spare_capacity_mut();
+    let mut out = Vec::new();
+    append_mapped(&mut out, values, convert);
+    out
+}
+
+/// Appends `convert` of each value. Unlike that of `extend`, this loop is sure to be compiled for the wider vectors.
+#[inline(always)]
+pub fn append_mapped<T: Copy, U: Copy>(out: &mut Vec<U>, values: &[T], convert: impl Fn(T) -> U) {
+    #[inline(always)]
+    fn fill<T: Copy, U>(room: &mut [MaybeUninit<U>], values: &[T], convert: impl Fn(T) -> U) {
+        for (place, &value) in room.iter_mut().zip(values) {
+            place.write(convert(value));
+        }
+    }
+    out.reserve(values.len());
     vectorized(
         #[inline(always)]
-        || {
-            for (place, &value) in room.iter_mut().zip(values) {
-                place.write(convert(value));
-            }
-        },
+        || fill(out.spare_capacity_mut(), values, convert),
     );
-    // SAFETY: the room was for at least this many, and each has been written.
-    unsafe { out.set_len(values.len()) };
-    out
+    // SAFETY: there was room for this many more, and each has been written.
+    unsafe { out.set_len(out.len() + values.len()) };
 }
 
 /// The least and the greatest; for no values, the ends of the range the wrong way round.

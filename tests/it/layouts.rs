@@ -59,7 +59,6 @@ impl Twins {
         assert!(found == wanted, "seed {seed}: {query}\nafter:\n{}", self.log.iter().format("\n"));
     }
 
-
     fn judged(&self, query: &str) -> Vec<arrow::array::RecordBatch> {
         RUNTIME.block_on(async { self.judge.sql(query).await.unwrap().collect().await.unwrap() })
     }

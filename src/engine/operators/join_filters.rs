@@ -14,6 +14,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -21,6 +22,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::UnionExec;
 
 use super::passing::PassingExec;
+use super::slice_wise::SliceWiseExec;
 use super::{Plan, with_inputs};
 use crate::engine::scan::{Gathered, JoinKeys, ScanExec};
 
@@ -75,13 +77,18 @@ fn restricted(plan: &Plan, column: usize, keys: &Arc<JoinKeys>) -> Result<Option
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
         return Ok(scan.with_join_keys(column, keys).map(|scan| Arc::new(scan) as Plan));
     }
+    let slice_wise = plan.downcast_ref::<SliceWiseExec>();
     let (mut inputs, mut is_changed) = (Vec::new(), false);
-    for (number, input) in plan.children().into_iter().enumerate() {
+    for (number, input) in (0..).zip(slice_wise.map_or_else(|| plan.children(), |node| node.plans.iter().collect())) {
         let changed = origin(plan, column, number).map_or(Ok(None), |column| restricted(input, column, keys))?;
         is_changed |= changed.is_some();
         inputs.push(changed.unwrap_or_else(|| input.clone()));
     }
-    is_changed.then(|| with_inputs(plan.clone(), inputs)).transpose()
+    Ok(match slice_wise {
+        _ if !is_changed => None,
+        Some(node) => Some(node.with_plans(inputs)),
+        None => Some(with_inputs(plan.clone(), inputs)?),
+    })
 }
 
 /// The column of one of a node's inputs that an output column repeats, if the node can do without some of its rows.
@@ -106,7 +113,8 @@ fn origin(node: &Plan, column: usize, input: usize) -> Option<usize> {
         }
     } else {
         let deals_rows = node.is::<RepartitionExec>() || node.is::<CoalescePartitionsExec>() || node.is::<UnionExec>();
-        (deals_rows || node.is::<PassingExec>()).then_some(column)
+        let passes_rows = node.is::<PassingExec>() || node.is::<CooperativeExec>() || node.is::<SliceWiseExec>();
+        (deals_rows || passes_rows).then_some(column)
     }
 }
 

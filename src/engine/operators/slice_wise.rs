@@ -19,8 +19,9 @@ use crate::engine::scan::StoredTable;
 use crate::store::Distribution;
 
 #[derive(Debug)]
-struct SliceWiseExec {
-    plans: Vec<Arc<dyn ExecutionPlan>>,
+pub struct SliceWiseExec {
+    /// One for each partition.
+    pub plans: Vec<Arc<dyn ExecutionPlan>>,
     serial: Arc<TaskContext>,
     properties: Arc<PlanProperties>,
 }
@@ -40,6 +41,13 @@ pub async fn plan(planner: &Planner, input: &LogicalPlan, groups: u32) -> Result
     }
     let properties = properties(plans[0].schema(), plans.len());
     Ok(Arc::new(SliceWiseExec { plans, serial: planner.serial.task.clone(), properties }))
+}
+
+impl SliceWiseExec {
+    /// The new plans must give the same columns.
+    pub fn with_plans(&self, plans: Vec<Arc<dyn ExecutionPlan>>) -> Arc<dyn ExecutionPlan> {
+        Arc::new(Self { plans, serial: self.serial.clone(), properties: self.properties.clone() })
+    }
 }
 
 impl DisplayAs for SliceWiseExec {

@@ -5,7 +5,7 @@ use fastlanes::{BitPacking, FL_ORDER};
 
 use super::bytes::{Reader, Writer, from_low_bytes};
 use super::{Decoded, Malformed};
-use crate::types::{extremes, prefetch, vectorized};
+use crate::types::{append_mapped, extremes, prefetch};
 
 pub const BLOCK: usize = 1024;
 
@@ -158,31 +158,27 @@ impl<'a> Packed<'a> {
         values
     }
 
-    pub fn append_all<T>(&self, out: &mut Vec<T>, convert: impl Fn(i64) -> T + Copy) {
+    pub fn append_all<T: Copy>(&self, out: &mut Vec<T>, convert: impl Fn(i64) -> T + Copy) {
         let start = out.len();
         out.reserve(self.count);
         match self.width_bits {
             0 => {}
-            1..=32 => vectorized(
-                #[inline(always)]
-                || self.unpack::<u32, T>(out, convert),
-            ),
+            1..=32 => self.unpack::<u32, T>(out, convert),
             _ => self.unpack::<u64, T>(out, convert),
         }
         out.extend((out.len() - start..self.count).map(|row| convert(self.get(row))));
     }
 
-    #[inline(always)]
-    fn unpack<Word: BitPacking + Pod + Into<u64>, T>(&self, out: &mut Vec<T>, convert: impl Fn(i64) -> T) {
+    fn unpack<Word: BitPacking + Pod + Into<u64>, T: Copy>(&self, out: &mut Vec<T>, convert: impl Fn(i64) -> T + Copy) {
         let mut steps = [Word::zeroed(); BLOCK];
         for block in 0..self.count / BLOCK {
             // SAFETY: `block` returns exactly one packed block of this width, and the output is one block.
             unsafe { Word::unchecked_unpack(self.width_bits, bytemuck::cast_slice(self.block(block)), &mut steps) };
             let base = i64::from_le_bytes(self.bases[block]);
-            let value = |distance: u64| convert(base.wrapping_add(distance as i64));
+            let value = move |distance: u64| convert(base.wrapping_add(distance as i64));
             match self.step {
-                1 => out.extend(steps.iter().map(|&steps| value(steps.into()))),
-                step => out.extend(steps.iter().map(|&steps| value(steps.into().wrapping_mul(step)))),
+                1 => append_mapped(out, &steps, move |steps| value(steps.into())),
+                step => append_mapped(out, &steps, move |steps| value(steps.into().wrapping_mul(step))),
             }
         }
     }
