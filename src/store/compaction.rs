@@ -7,6 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use itertools::Itertools;
+
 use super::generation::Generation;
 use super::head::Head;
 use super::heap::{BATCH_BYTES, Extent};
@@ -64,9 +66,14 @@ impl Store {
         tail.flush().inspect_err(|error| self.heap.stop_writes(error))?;
         let old = tail.generation.clone();
         let new = Arc::new(Generation::create(&self.folder, old.number + 1)?);
-        copy(&old, &new, pages(&journal.catalog).chain(tail.staged()).collect())?;
+                let live = in_order(pages(&journal.catalog).chain(tail.staged()));
+        copy(&old, &new, &live)?;
+
         self.checkpoint_in(new, &mut head, &mut journal, &mut tail)?;
-        old.retire(true);
+                old.retire(true);
+        // A dropped table's pages that were once popular would keep new ones out of the cache.
+        self.heap.cache.retain(|address| live.binary_search_by_key(&address, |page| page.address).is_ok());
+
         Ok(())
     }
 
@@ -78,7 +85,7 @@ impl Store {
         super::create_private_folder(target).map_err(|error| Error::file(target, error))?;
         check_room(target, self.usage().live_bytes)?;
         let (snapshot, copied) = (self.snapshot(), Generation::create(target, 0)?);
-        copy(&snapshot.generation, &copied, pages(&snapshot.catalog).collect())?;
+        copy(&snapshot.generation, &copied, &in_order(pages(&snapshot.catalog)))?;
         let tip = Journal::of(snapshot.catalog).checkpoint_apart(&copied, copied.end(), self.ids.counters())?.tip;
         let head = Head::of(&copied, tip);
         copied.retire(false);
@@ -93,10 +100,12 @@ fn pages(catalog: &Catalog) -> impl Iterator<Item = Extent> {
     runs.flat_map(|run| run.columns.values()).flat_map(|column| &column.pages).map(|page| page.extent)
 }
 
-/// Copies pages to the same addresses, verifying each and joining neighbours.
-fn copy(from: &Generation, to: &Generation, mut pages: Vec<Extent>) -> Result<()> {
-    pages.sort_unstable_by_key(|page| page.address);
-    pages.dedup();
+fn in_order(pages: impl Iterator<Item = Extent>) -> Vec<Extent> {
+    pages.sorted_unstable_by_key(|page| page.address).dedup().collect()
+}
+
+/// Copies pages, which are in order, to the same addresses, verifying each and joining neighbours.
+fn copy(from: &Generation, to: &Generation, pages: &[Extent]) -> Result<()> {
     let (mut stretches, mut held) = (Vec::<(u64, Vec<u8>)>::new(), 0);
     for (number, page) in pages.iter().enumerate() {
         let bytes = page.read(from)?;

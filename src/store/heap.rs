@@ -56,7 +56,7 @@ pub type Staged = Mutex<Vec<Extent>>;
 pub struct Heap {
     folder: PathBuf,
     tail: Mutex<Tail>,
-    cache: PageCache,
+        pub cache: PageCache,
     stopped: Mutex<Option<Stop>>,
 }
 
@@ -150,9 +150,7 @@ impl Heap {
         })
     }
 
-    pub fn clear_cache(&self) {
-        self.cache.clear();
-    }
+    
 }
 
 impl Tail {

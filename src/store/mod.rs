@@ -230,7 +230,7 @@ impl Store {
 
     /// Forgets the verified pages, so that the next reads go to sled.
     pub fn clear_cache(&self) {
-        self.heap.clear_cache();
+        self.heap.cache.clear();
     }
 }
 

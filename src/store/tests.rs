@@ -118,6 +118,24 @@ fn deleting_a_row_twice_is_a_conflict() {
 }
 
 #[test]
+fn compaction_takes_only_dead_pages_out_of_the_cache() {
+    let (_folder, store) = fixture();
+    let cached_run = || {
+        store.commit(appending(&store, 0..100)).unwrap();
+        values(&store.snapshot()).unwrap();
+        table(&store).runs().next().unwrap().clone()
+    };
+    let (dead, mut truncate) = (cached_run(), store.begin());
+    truncate.change(table(&store).id, Change::Clear { partition: Vec::new() }).unwrap();
+    store.commit(truncate).unwrap();
+    let runs = [dead, cached_run()];
+    let are_cached = || runs.each_ref().map(|run| run.page(0, 0).unwrap().handle.page().is_some());
+    assert_eq!(are_cached(), [true, true]);
+    store.compact().unwrap();
+    assert_eq!(are_cached(), [false, true]);
+}
+
+#[test]
 fn compaction_frees_space_and_spares_readers_and_open_transactions() {
     let (folder, store) = fixture();
     store.commit(appending(&store, 0..5_000_000)).unwrap();
