@@ -14,7 +14,7 @@ use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
-use datafusion::optimizer::{Analyzer, Optimizer};
+use datafusion::optimizer::{Analyzer, Optimizer, OptimizerRule};
 
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
@@ -23,6 +23,7 @@ use datafusion::prelude::SessionConfig;
 use itertools::Itertools;
 
 use super::operators::is_join;
+use super::plan::PlainJoinKeys;
 use crate::error::Result;
 use crate::store::PAGE_ROWS;
 
@@ -52,9 +53,11 @@ impl Planners {
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).with_temp_file_path(scratch);
         let runtime = runtime.with_max_temp_directory_size(u64::MAX).build_arc()?;
         let builder = |partitions, hash_joins| state_builder(&runtime, partitions, hash_joins);
+        let rules = Optimizer::new().rules.into_iter();
+        let rules = rules.map(|rule| if rule.name() == PlainJoinKeys.name() { Arc::new(PlainJoinKeys) } else { rule });
         Ok(Self {
             analyzer: Analyzer::new(),
-            full_optimizer: Optimizer::new(),
+            full_optimizer: Optimizer::with_rules(rules.collect()),
             short_optimizer: Optimizer::with_rules(vec![
                 Arc::new(SimplifyExpressions::new()),
                 Arc::new(PushDownFilter::new()),
@@ -87,6 +90,8 @@ fn state_builder(runtime: &Arc<RuntimeEnv>, partitions: usize, hash_joins: bool)
     // Most probes of a filtered dimension miss, and an array that is indexed by the key tells so soonest.
     options.execution.perfect_hash_join_small_build_threshold = 1 << 18;
     options.execution.perfect_hash_join_min_key_density = 0.04;
+    // Under two windows that each look ahead, a LIMIT would leave rows for only one of them.
+    options.optimizer.enable_window_limits = false;
     // A sort in a subquery may be the mark of a SAMPLE.
     options.sql_parser.enable_subquery_sort_elimination = false;
     options.execution.skip_physical_aggregate_schema_check = true;

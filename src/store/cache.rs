@@ -51,7 +51,7 @@ impl PageCache {
         self.0.get_or_insert_with(&address, load).inspect(|page| *handle.0.lock() = Arc::downgrade(page))
     }
 
-        pub fn retain(&self, is_kept: impl Fn(u64) -> bool) {
+    pub fn retain(&self, is_kept: impl Fn(u64) -> bool) {
         self.0.retain(|&address, _| is_kept(address));
     }
 

@@ -66,11 +66,11 @@ impl Store {
         tail.flush().inspect_err(|error| self.heap.stop_writes(error))?;
         let old = tail.generation.clone();
         let new = Arc::new(Generation::create(&self.folder, old.number + 1)?);
-                let live = in_order(pages(&journal.catalog).chain(tail.staged()));
+        let live = in_order(pages(&journal.catalog).chain(tail.staged()));
         copy(&old, &new, &live)?;
 
         self.checkpoint_in(new, &mut head, &mut journal, &mut tail)?;
-                old.retire(true);
+        old.retire(true);
         // A dropped table's pages that were once popular would keep new ones out of the cache.
         self.heap.cache.retain(|address| live.binary_search_by_key(&address, |page| page.address).is_ok());
 

@@ -56,7 +56,7 @@ pub type Staged = Mutex<Vec<Extent>>;
 pub struct Heap {
     folder: PathBuf,
     tail: Mutex<Tail>,
-        pub cache: PageCache,
+    pub cache: PageCache,
     stopped: Mutex<Option<Stop>>,
 }
 
@@ -149,8 +149,6 @@ impl Heap {
             extent.read(&current)
         })
     }
-
-    
 }
 
 impl Tail {

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type};
 use datafusion::logical_expr::{Expr, Operator, cast, try_cast};
 
-use super::{Function, cast_to};
+use super::{Function, cast_to, opaque};
 use crate::error::{Error, Result};
 use crate::sql::Dialect;
 use crate::types::{Column, ColumnType, DECIMAL_DIGITS_MAX, DateFormat, Spelling, as_text, assign, round_for};
@@ -40,10 +40,27 @@ pub fn warehouse_cast(value: Expr, from: &DataType, to: &DataType, dialect: Dial
         }
         _ => None,
     };
-    Ok(match function {
-        Some(function) => function.call(vec![value]),
-        None if dialect == Dialect::Hive => try_cast(value, to.clone()),
-        None => cast(value, to.clone()),
+    if let Some(function) = function {
+        return Ok(function.call(vec![value]));
+    }
+    let is_lenient = dialect == Dialect::Hive;
+    let converted = if is_lenient { try_cast(value, to.clone()) } else { cast(value, to.clone()) };
+    // In a comparison with a literal, DataFusion would cast the literal back instead, even where that changes the answer.
+    let changes_values = digits(from).zip(digits(to)).is_some_and(|((whole, places), (new_whole, new_places))| {
+        new_places < places || is_lenient && from != to && new_whole < whole + i16::from(to.is_integer())
+    });
+    Ok(if changes_values { opaque(converted) } else { converted })
+}
+
+/// The most digits that an exact number has before its point, and after it.
+fn digits(data_type: &DataType) -> Option<(i16, i16)> {
+    Some(match *data_type {
+        DataType::Decimal128(precision, scale) => (i16::from(precision) - i16::from(scale), scale.into()),
+        DataType::Int8 => (3, 0),
+        DataType::Int16 => (5, 0),
+        DataType::Int32 => (10, 0),
+        DataType::Int64 => (19, 0),
+        _ => return None,
     })
 }
 

@@ -137,6 +137,13 @@ pub fn find(name: &str, context: &Context<'_>, dialect: Dialect) -> Option<Funct
     })
 }
 
+pub const OPAQUE: &str = "opaque";
+
+/// `value`, with its form hidden from the optimiser's rules for what stands around it.
+pub fn opaque(value: Expr) -> Expr {
+    Function::new(OPAQUE, |_, types| Ok(types[0].clone()), |values, _, _| Ok(values[0].clone())).call(vec![value])
+}
+
 /// The argument as an array of the type that a function works on.
 fn cast_to(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     let strict = arrow::compute::CastOptions { safe: false, ..Default::default() };

@@ -8,6 +8,7 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, cast};
 
+use super::safeguards::guarded;
 use crate::engine::functions::{Function, as_number, warehouse_cast};
 use crate::sql::Dialect;
 
@@ -50,10 +51,10 @@ pub fn expression(mut expr: Expr, schema: &DFSchema, dialect: Dialect) -> Result
         Expr::Case(Case { expr: Some(operand), when_then_expr, .. }) => {
             [&mut **operand].into_iter().chain(when_then_expr.iter_mut().map(|(when, _)| &mut **when)).collect()
         }
-        _ => return Ok(Transformed::no(expr)),
+        _ => Vec::new(),
     };
     align(compared, schema, dialect)?;
-    Ok(Transformed::yes(expr))
+    guarded(expr, schema).map(Transformed::yes)
 }
 
 /// Gives compared values one type: a literal yields to a boolean, a number to a date, text to a number, and a decimal

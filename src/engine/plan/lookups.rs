@@ -7,11 +7,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::Column;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::expr::{Exists, InSubquery, WindowFunction};
+use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
     Expr, ExprFunctionExt, Filter, JoinType, LogicalPlan, LogicalPlanBuilder, Subquery, lit, when,
@@ -19,10 +19,12 @@ use datafusion::logical_expr::{
 
 use super::hidden::only;
 use crate::engine::functions::Function;
-use crate::error::{Error, unsupported};
+use crate::error::Error;
+
+/// Starts the names of the columns that a lookup adds.
+pub const LOOKUP_PREFIX: &str = "\u{1f}lookup";
 
 pub fn resolve(plan: LogicalPlan) -> Result<LogicalPlan> {
-    plan.apply_with_subqueries(refuse_lost_rows)?;
     let mut count = 0;
     let plan = plan.transform_up_with_subqueries(out_of_aggregate)?.data;
     let resolved = plan.transform_up_with_subqueries(|node| {
@@ -45,26 +47,6 @@ pub fn resolve(plan: LogicalPlan) -> Result<LogicalPlan> {
         })
     });
     Ok(resolved?.data)
-}
-
-/// An aggregate with no GROUP BY gives a row even for no input, which DataFusion's semi-join would miss. The statement
-/// layer rewrites the usual such EXISTS and IN, and any that is left is refused.
-fn refuse_lost_rows(node: &LogicalPlan) -> Result<TreeNodeRecursion> {
-    let makes_one_row = |inner: &LogicalPlan| {
-        Ok(
-            matches!(inner, LogicalPlan::Aggregate(all) if all.group_expr.is_empty() && !all.input.all_out_ref_exprs().is_empty()),
-        )
-    };
-    node.apply_expressions(|expr| {
-        expr.apply(|part| {
-            if let Expr::Exists(Exists { subquery, .. }) | Expr::InSubquery(InSubquery { subquery, .. }) = part
-                && subquery.subquery.exists(makes_one_row)?
-            {
-                unsupported!("a correlated EXISTS or IN on this aggregate (compare with it as a scalar subquery)");
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })
-    })
 }
 
 /// DataFusion joins a correlated subquery only for a projection or a filter, so an aggregate's are computed below it.
@@ -105,7 +87,7 @@ fn as_lookup(subquery: &Subquery) -> Option<(&Expr, &Filter)> {
 }
 
 fn look_up(input: &mut LogicalPlan, value: &Expr, filter: &Filter, number: usize) -> Result<Expr> {
-    let named = |what: &str| format!("\u{1f}lookup{number}_{what}");
+    let named = |what: &str| format!("{LOOKUP_PREFIX}{number}_{what}");
     let column = |what: &str| Expr::Column(Column::new_unqualified(named(what)));
     // The subquery's columns get names of their own, because it may read the same table as the outer query.
     let inner = filter.input.schema();

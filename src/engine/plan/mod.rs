@@ -6,6 +6,7 @@
 mod bind;
 mod clauses;
 mod collation;
+mod correlations;
 mod explain;
 mod expressions;
 mod hidden;
@@ -15,6 +16,7 @@ mod lookups;
 mod origin;
 mod path;
 mod pushdown;
+mod safeguards;
 mod sentences;
 mod shortcut;
 mod small_groups;
@@ -31,6 +33,7 @@ use futures::{StreamExt, TryStreamExt};
 pub use self::bind::{Bound, bind, bind_view, stored_scan};
 pub use self::explain::{Step, explain};
 use self::path::Path;
+pub use self::safeguards::PlainJoinKeys;
 pub use self::shortcut::shortcut;
 use super::context::Context;
 use super::operators::{Node, Operator, Planner};
@@ -67,7 +70,10 @@ pub fn simplify(context: &Context<'_>, plan: LogicalPlan, is_simple: bool) -> Re
     let analyzed = planners.analyzer.execute_and_check(plan, options, |_, _| ())?;
     Ok(match is_simple {
         true => planners.short_optimizer.optimize(analyzed, &config.with_max_passes(1), |_, _| ())?,
-        false => planners.full_optimizer.optimize(analyzed, &config, |_, _| ())?,
+        false => {
+            let optimized = planners.full_optimizer.optimize(correlations::prepare(analyzed)?, &config, |_, _| ())?;
+            safeguards::with_null_safe_keys(optimized, &config)?
+        }
     })
 }
 

@@ -5,7 +5,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{BinaryExpr, Expr, FetchType, Join, JoinType, LogicalPlan, SortExpr, TableScan};
 use itertools::Itertools;
 
-use crate::engine::functions::Function;
+use crate::engine::functions::{Function, OPAQUE};
 use crate::engine::operators::{Node, Operator};
 use crate::engine::scan::{Access, StoredTable};
 use crate::error::Result;
@@ -28,7 +28,7 @@ fn written(expr: &Expr) -> String {
                 Expr::BinaryExpr(BinaryExpr::new(Box::new(left.clone()), *operator, Box::new(right.clone())))
             }
             (_, Some((_, [only])))
-                if Function::is_called_by("widen", &part) || Function::is_called_by("narrow", &part) =>
+                if ["widen", "narrow", OPAQUE].iter().any(|name| Function::is_called_by(name, &part)) =>
             {
                 only.clone()
             }

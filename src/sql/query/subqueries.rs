@@ -70,9 +70,19 @@ fn condition(expr: &mut Expr, is_required: bool) -> Result<()> {
             condition(left, is_required).and_then(|()| condition(right, is_required))
         }
         Expr::Exists { .. } => Ok(()),
-        Expr::InSubquery { negated, .. } if is_required || !*negated => Ok(()),
+        Expr::InSubquery { negated: false, .. } => Ok(()),
+        // DataFusion's anti-join looks for a NULL only if it has a column to join on.
+        Expr::InSubquery { expr: value, .. } if is_required && names_a_column(value) => Ok(()),
         _ => own_expressions(expr, by_counting),
     }
+}
+
+fn names_a_column(value: &Expr) -> bool {
+    let found = visit_expressions(value, |part| match part {
+        Expr::Identifier(_) | Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    found.is_break()
 }
 
 fn by_counting(expr: &mut Expr) -> Result<()> {

@@ -1,0 +1,142 @@
+//! Keeps from DataFusion 55's optimiser the expressions and joins whose meaning it would change.
+
+use std::sync::Arc;
+
+use arrow::compute::kernels::{boolean, cmp, numeric};
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, NullEquality};
+use datafusion::error::Result;
+use datafusion::logical_expr::binary::comparison_coercion;
+use datafusion::logical_expr::expr::InList;
+use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, cast, lit};
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::scalar::ScalarValue;
+
+use crate::engine::functions::{Function, opaque};
+
+static KEYS: ExtractEquijoinPredicate = ExtractEquijoinPredicate {};
+
+/// An expression that means the same as `expr`, whose parts have been through here already.
+pub fn guarded(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    use Operator::*;
+    match &mut expr {
+        // Two lists on one value are merged as if items that are spelled differently were unequal, and none were NULL.
+        Expr::InList(InList { expr: value, list, negated }) if !list.iter().all(is_known_value) => {
+            return Ok(match list.as_slice() {
+                [Expr::ScalarSubquery(_)] => expr,
+                [only] if *negated => Expr::not_eq(*value.clone(), only.clone()),
+                [only] => Expr::eq(*value.clone(), only.clone()),
+                _ => opaque(expr),
+            });
+        }
+        // And where no item is left, the result is a constant, even for a value that is NULL.
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (And | Or), right })
+            if (*op == And || matches!(**right, Expr::Not(_) | Expr::InList(InList { negated: true, .. })))
+                && listed_value(right).is_some_and(|value| listed_value(left) == Some(value)) =>
+        {
+            **right = opaque(std::mem::take(right));
+        }
+        Expr::BinaryExpr(BinaryExpr { op: RegexMatch | RegexIMatch, right, .. }) => respell_match_all(right),
+        Expr::ScalarFunction(call) => match (call.func.name(), call.args.as_mut_slice()) {
+            ("regexp_like", [_, pattern, ..]) => respell_match_all(pattern),
+            // The result's type depends on this literal, and would change while a cast hides it.
+            ("round", [_, Expr::Literal(places @ ScalarValue::Int64(_), _)]) => {
+                *places = places.cast_to(&DataType::Int32)?;
+            }
+            _ => {}
+        },
+        // A minus is taken for a bitwise NOT.
+        Expr::Negative(value) if value.get_type(schema)?.is_signed_integer() => {
+            let (output, value) = (value.get_type(schema)?, std::mem::take(&mut **value));
+            return Ok(Function::on_arrays("negate", 1..=1, output, |of| Ok(numeric::neg(&of[0])?)).call(vec![value]));
+        }
+        // Each of its two comparisons would draw a random value of its own.
+        Expr::Between(between) if between.expr.is_volatile() => return between_once(between, schema),
+        _ => {}
+    }
+    Ok(expr)
+}
+
+fn is_known_value(item: &Expr) -> bool {
+    let is_unknown = |part: &Expr| match part {
+        Expr::Literal(value, _) => Ok(value.is_null()),
+        Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::ScalarSubquery(_) => Ok(true),
+        _ => Ok(part.is_volatile_node()),
+    };
+    !item.exists(is_unknown).unwrap_or(true)
+}
+
+/// The value that a condition tests, if the optimiser may make one IN list of it.
+fn listed_value(condition: &Expr) -> Option<&Expr> {
+    fn compared(condition: &Expr) -> Option<&Expr> {
+        let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition else {
+            return listed_value(condition);
+        };
+        [(left, right), (right, left)]
+            .into_iter()
+            .find(|(_, other)| !other.any_column_refs())
+            .map(|(value, _)| &**value)
+    }
+    match condition {
+        Expr::InList(list) => Some(&list.expr),
+        Expr::Not(inner) => listed_value(inner),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::And | Operator::Or, right }) => {
+            compared(right).filter(|&value| compared(left) == Some(value))
+        }
+        _ => None,
+    }
+}
+
+/// `.*` would become IS NOT NULL, which is false and not NULL for a NULL. The empty pattern matches the same texts.
+fn respell_match_all(pattern: &mut Expr) {
+    if pattern.as_literal().and_then(ScalarValue::try_as_str) == Some(Some(".*")) {
+        *pattern = lit("");
+    }
+}
+
+fn between_once(Between { expr, negated, low, high }: &Between, schema: &DFSchema) -> Result<Expr> {
+    let (parts, mut common) = ([expr, low, high], expr.get_type(schema)?);
+    for part in parts {
+        common = comparison_coercion(&common, &part.get_type(schema)?).unwrap_or(common);
+    }
+    let between = Function::on_arrays("between", 3..=3, DataType::Boolean, |of| {
+        Ok(Arc::new(boolean::and_kleene(&cmp::gt_eq(&of[0], &of[1])?, &cmp::lt_eq(&of[0], &of[2])?)?))
+    });
+    let within = between.call(parts.map(|part| cast(Expr::clone(part), common.clone())).into());
+    Ok(if *negated { !within } else { within })
+}
+
+/// DataFusion's rule for the keys of joins, but for IS NOT DISTINCT FROM. That makes NULLs equal for a whole join, to
+/// which other rules would go on to add plain keys. So [`with_null_safe_keys`] does it last.
+#[derive(Debug)]
+pub struct PlainJoinKeys;
+
+impl OptimizerRule for PlainJoinKeys {
+    fn name(&self) -> &str {
+        KEYS.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        KEYS.apply_order()
+    }
+
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+        let nulls_are_equal =
+            |plan: &_| matches!(plan, LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull);
+        if !matches!(plan, LogicalPlan::Join(_)) || nulls_are_equal(&plan) {
+            return Ok(Transformed::no(plan));
+        }
+        let keyed = KEYS.rewrite(plan.clone(), config)?;
+        Ok(if nulls_are_equal(&keyed.data) { Transformed::no(plan) } else { keyed })
+    }
+}
+
+pub fn with_null_safe_keys(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<LogicalPlan> {
+    let keyed = plan.transform_up_with_subqueries(|node| match &node {
+        LogicalPlan::Join(join) if join.on.is_empty() => KEYS.rewrite(node, config),
+        _ => Ok(Transformed::no(node)),
+    });
+    Ok(keyed?.data)
+}
