@@ -3,10 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
-use datafusion::common::tree_node::TreeNode;
-use datafusion::config::ConfigOptions;
-use datafusion::error::Result as PlanResult;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
@@ -15,15 +11,10 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{Analyzer, Optimizer, OptimizerRule};
-
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
-use itertools::Itertools;
 
-use super::operators::is_join;
-use super::plan::PlainJoinKeys;
+use super::plan::{PlainJoinKeys, WhereNamesAreSafe};
 use crate::error::Result;
 use crate::store::PAGE_ROWS;
 
@@ -87,6 +78,8 @@ fn state_builder(runtime: &Arc<RuntimeEnv>, partitions: usize, hash_joins: bool)
     // Scans bring their own partitions, and dealing batches around would lose the order of reducers' output.
     options.optimizer.enable_round_robin_repartition = false;
     options.optimizer.prefer_hash_join = hash_joins;
+    // Joins hand down their keys by a rule of ours.
+    options.optimizer.enable_join_dynamic_filter_pushdown = false;
     // Most probes of a filtered dimension miss, and an array that is indexed by the key tells so soonest.
     options.execution.perfect_hash_join_small_build_threshold = 1 << 18;
     options.execution.perfect_hash_join_min_key_density = 0.04;
@@ -103,24 +96,4 @@ fn state_builder(runtime: &Arc<RuntimeEnv>, partitions: usize, hash_joins: bool)
         });
     let builder = SessionStateBuilder::new().with_physical_optimizer_rules(rules.collect());
     builder.with_config(config).with_runtime_env(runtime.clone())
-}
-
-/// DataFusion 55 pushes a physical filter down by its columns' names, and a join can bring two of one name together.
-#[derive(Debug)]
-struct WhereNamesAreSafe(Arc<dyn PhysicalOptimizerRule + Send + Sync>);
-
-impl PhysicalOptimizerRule for WhereNamesAreSafe {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, config: &ConfigOptions) -> PlanResult<Arc<dyn ExecutionPlan>> {
-        let repeats_a_name = |schema: SchemaRef| !schema.fields().iter().map(|field| field.name()).all_unique();
-        let is_unsafe = plan.exists(|node| Ok(is_join(node) || repeats_a_name(node.schema())))?;
-        if is_unsafe { Ok(plan) } else { self.0.optimize(plan, config) }
-    }
-
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn schema_check(&self) -> bool {
-        self.0.schema_check()
-    }
 }

@@ -49,7 +49,6 @@ pub struct Splitter<'a> {
     ends: FieldEnds<'a>,
     /// For each byte, whether a field that starts with it is its text as it stands.
     starts_plain: [bool; 256],
-
     syntax: Syntax,
     options: &'a ReadOptions,
 }

@@ -11,12 +11,11 @@ use super::api::Sessions;
 use super::metrics::Metrics;
 use super::watch::Watch;
 use crate::advisor::{self, Advice, Question};
-use crate::token::Token;
-
 use crate::config::Config;
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::lab::{self, Plan, Report};
+use crate::token::Token;
 
 /// A timing waits for users' statements to end, but at most this long at a time.
 const YIELD_MAX: Duration = Duration::from_secs(2);

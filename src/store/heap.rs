@@ -9,7 +9,6 @@ use std::sync::{Arc, Weak};
 
 use arrow::buffer::{Buffer, MutableBuffer};
 use parking_lot::{Mutex, MutexGuard};
-
 use serde::{Deserialize, Serialize};
 
 use super::Page;

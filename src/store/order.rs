@@ -2,7 +2,6 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array, UInt64Array};
 use arrow::compute::{SortOptions, cast, rank};
-
 use arrow::datatypes::{DataType, Decimal128Type};
 use arrow::row::{RowConverter, SortField};
 use itertools::Itertools;

@@ -13,6 +13,7 @@ use datafusion::logical_expr::JoinType;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
@@ -34,10 +35,8 @@ pub fn with_join_filters(plan: Plan) -> Result<Plan> {
         let (mut hashed, mut probing) = (join.left().clone(), join.right().clone());
         for (key, probe) in join.on() {
             let data_type = key.data_type(&hashed.schema())?;
-            // A float's bounds do not order as the join compares.
-            let has_bounds = !data_type.is_nested() && !data_type.is_floating();
             let keys = Arc::new(JoinKeys::new(hashed.output_partitioning().partition_count()));
-            if let Some(column) = position(probe).filter(|_| has_bounds)
+            if let Some(column) = position(probe).filter(|_| JoinKeys::can_be(&data_type))
                 && probe.data_type(&probing.schema())? == data_type
                 && let Some(restricted) = restricted(&probing, column, &keys)?
             {
@@ -101,6 +100,9 @@ fn origin(node: &Plan, column: usize, input: usize) -> Option<usize> {
         position(&projection.expr()[column].expr)
     } else if let Some(filter) = node.downcast_ref::<FilterExec>() {
         Some(unprojected(filter.projection().as_deref()))
+    } else if let Some(groups) = node.downcast_ref::<AggregateExec>() {
+        let is_plain = groups.group_expr().is_single() && groups.limit_options().is_none();
+        position(&groups.group_expr().expr().get(column).filter(|_| is_plain)?.0)
     } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
         let (column, left_width) = (unprojected(join.projection.as_deref()), join.left().schema().fields().len());
         match (join.join_type(), input) {

@@ -180,10 +180,6 @@ impl ExtensionPlanner for Planner {
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-pub fn is_join(node: &Plan) -> bool {
-    node.name().ends_with("JoinExec")
-}
-
 /// `node`, reading these instead.
 fn with_inputs(node: Plan, inputs: impl IntoIterator<Item = Plan>) -> PlanResult<Plan> {
     let mut inputs = inputs.into_iter();

@@ -6,12 +6,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray};
 use datafusion::common::Statistics;
 use datafusion::common::tree_node::TreeNodeRecursion;
-
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
-
 use datafusion::physical_plan::statistics::{ChildStats, StatisticsArgs};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{

@@ -6,7 +6,6 @@
 mod bind;
 mod clauses;
 mod collation;
-mod correlations;
 mod explain;
 mod expressions;
 mod hidden;
@@ -33,7 +32,7 @@ use futures::{StreamExt, TryStreamExt};
 pub use self::bind::{Bound, bind, bind_view, stored_scan};
 pub use self::explain::{Step, explain};
 use self::path::Path;
-pub use self::safeguards::PlainJoinKeys;
+pub use self::safeguards::{PlainJoinKeys, WhereNamesAreSafe};
 pub use self::shortcut::shortcut;
 use super::context::Context;
 use super::operators::{Node, Operator, Planner};
@@ -71,7 +70,8 @@ pub fn simplify(context: &Context<'_>, plan: LogicalPlan, is_simple: bool) -> Re
     Ok(match is_simple {
         true => planners.short_optimizer.optimize(analyzed, &config.with_max_passes(1), |_, _| ())?,
         false => {
-            let optimized = planners.full_optimizer.optimize(correlations::prepare(analyzed)?, &config, |_, _| ())?;
+            let sound = safeguards::with_sound_correlations(analyzed)?;
+            let optimized = planners.full_optimizer.optimize(sound, &config, |_, _| ())?;
             safeguards::with_null_safe_keys(optimized, &config)?
         }
     })

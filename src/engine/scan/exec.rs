@@ -95,7 +95,7 @@ impl ScanExec {
             for &zone in zones.iter() {
                 tokio::task::coop::consume_budget().await;
                 let (run, definition) = (zone.run(scan.table()), &scan.table().definition);
-                                let number = zone.number as usize;
+                let number = zone.number as usize;
                 if !tests.current(&dynamic_filters, definition)?.all(|test| test.on(run, number).possible)
                     || !joins.iter().all(|join| join.may_match(definition, run, number))
                 {
@@ -103,7 +103,6 @@ impl ScanExec {
                 }
                 let mut selection = scan.select(zone)?;
                 joins.iter_mut().try_for_each(|join| join.sift(&mut selection))?;
-
                 selection.truncate(wanted);
                 wanted -= selection.count();
                 if selection.count() > 0 {

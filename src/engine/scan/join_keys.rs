@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::DataType;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
@@ -31,7 +32,7 @@ pub struct JoinKeys {
 pub struct Gathered {
     bounds: Option<(Value, Value)>,
     count: usize,
-    /// Incomplete if `count` is past the limit.
+    /// Kept only while they may go into a sieve.
     arrays: Vec<ArrayRef>,
 }
 
@@ -52,11 +53,13 @@ struct Sieve {
 }
 
 impl Gathered {
-    /// `keys` must be of a type that pages have bounds for.
+    /// `keys` must be of a type that [`JoinKeys::can_be`].
     pub fn add(&mut self, keys: ArrayRef) {
         self.bounds = enclosing(self.bounds.take().into_iter().chain(bounds_of(&keys)));
         self.count += keys.len();
-        self.arrays.extend(Some(keys).filter(|_| self.count <= SIEVED_KEYS_MAX));
+        if matches!(self.bounds, Some((Value::Integer(_), _))) && self.count <= SIEVED_KEYS_MAX {
+            self.arrays.push(keys);
+        }
     }
 }
 
@@ -65,6 +68,11 @@ fn enclosing(bounds: impl Iterator<Item = (Value, Value)>) -> Option<(Value, Val
 }
 
 impl JoinKeys {
+    /// Whether pages have bounds for the type, in the order by which a join compares. A float's are not.
+    pub fn can_be(of: &DataType) -> bool {
+        of.is_integer() || of.is_temporal() || of.is_decimal() || matches!(of, DataType::Boolean | DataType::Utf8View)
+    }
+
     pub fn new(partitions: usize) -> Self {
         Self { partitions: Mutex::new((0..partitions).map(|_| None).collect()), known: OnceLock::new() }
     }

@@ -15,7 +15,6 @@ use super::{ApiError, ErrorBody};
 use crate::advisor::{Advice, Question};
 use crate::collector::SourceStatus;
 use crate::diagnostics::{LOCAL_SOURCE, TableFigures};
-
 use crate::lab::{self, CASES, Case, Plan, Report};
 use crate::server::App;
 

@@ -6,7 +6,6 @@ use prometheus::{
 
 use super::Family;
 use crate::collector::Collection;
-
 use crate::engine::{Engine, Finished};
 use crate::error::Result;
 use crate::store::Usage;

@@ -4,10 +4,9 @@ use std::ops::ControlFlow;
 
 use itertools::Itertools;
 
+use super::SAMPLE_ID_MARK;
 use crate::sql::Dialect;
 use crate::sql::ast::*;
-
-use super::SAMPLE_ID_MARK;
 
 const SUFFIX_START: char = '\u{1f}';
 

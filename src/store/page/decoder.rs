@@ -9,7 +9,6 @@ use arrow::util::bit_util::get_bit;
 
 use super::bytes::{Reader, shared};
 use super::integers::Integers;
-
 use super::texts::Texts;
 use super::{ALL_NULL, Decoded, Malformed, NO_NULLS, PAGE_ROWS, Rows, SOME_NULLS, floats};
 

@@ -104,10 +104,11 @@ impl<'a> Symbols<'a> {
             let mut next = || codes.split_off_first().copied().ok_or(Malformed);
             let code = next()?;
             let escaped = (code == ESCAPE_CODE).then(next).transpose()?;
-            let width = if escaped.is_some() { 1 } else { *self.widths.get(usize::from(code)).ok_or(Malformed)? };
-            passed += usize::from(width);
+            let width = if escaped.is_some() { Some(1) } else { self.widths.get(usize::from(code)).copied() };
+            let width = usize::from(width.filter(|&width| width <= 8).ok_or(Malformed)?);
+            passed += width;
             if passed > wanted.start {
-                let end = scratch.len() + usize::from(width);
+                let end = scratch.len() + width;
                 scratch.extend_from_slice(&escaped.map_or_else(|| self.symbols[usize::from(code)], |byte| [byte; 8]));
                 scratch.truncate(end);
             }

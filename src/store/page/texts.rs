@@ -4,7 +4,6 @@ use std::hash::BuildHasher;
 
 use arrow::array::{Array, MAX_INLINE_VIEW_LEN, StringViewArray, builder::make_view};
 use arrow::buffer::{Buffer, NullBuffer};
-
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
@@ -108,7 +107,6 @@ pub struct Texts {
     pages: Vec<Buffer>,
     /// Kept from page to page, so that none allocates.
     codes: Vec<u32>,
-
     scratch: Vec<u8>,
 }
 

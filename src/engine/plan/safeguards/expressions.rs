@@ -1,22 +1,18 @@
-//! Keeps from DataFusion 55's optimiser the expressions and joins whose meaning it would change.
+//! Expressions whose meaning the simplifier would change.
 
 use std::sync::Arc;
 
 use arrow::compute::kernels::{boolean, cmp, numeric};
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, NullEquality};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, cast, lit};
-use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, Operator, cast, lit};
 use datafusion::scalar::ScalarValue;
 
 use crate::engine::functions::{Function, opaque};
-
-static KEYS: ExtractEquijoinPredicate = ExtractEquijoinPredicate {};
 
 /// An expression that means the same as `expr`, whose parts have been through here already.
 pub fn guarded(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -106,37 +102,4 @@ fn between_once(Between { expr, negated, low, high }: &Between, schema: &DFSchem
     });
     let within = between.call(parts.map(|part| cast(Expr::clone(part), common.clone())).into());
     Ok(if *negated { !within } else { within })
-}
-
-/// DataFusion's rule for the keys of joins, but for IS NOT DISTINCT FROM. That makes NULLs equal for a whole join, to
-/// which other rules would go on to add plain keys. So [`with_null_safe_keys`] does it last.
-#[derive(Debug)]
-pub struct PlainJoinKeys;
-
-impl OptimizerRule for PlainJoinKeys {
-    fn name(&self) -> &str {
-        KEYS.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        KEYS.apply_order()
-    }
-
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let nulls_are_equal =
-            |plan: &_| matches!(plan, LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull);
-        if !matches!(plan, LogicalPlan::Join(_)) || nulls_are_equal(&plan) {
-            return Ok(Transformed::no(plan));
-        }
-        let keyed = KEYS.rewrite(plan.clone(), config)?;
-        Ok(if nulls_are_equal(&keyed.data) { Transformed::no(plan) } else { keyed })
-    }
-}
-
-pub fn with_null_safe_keys(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<LogicalPlan> {
-    let keyed = plan.transform_up_with_subqueries(|node| match &node {
-        LogicalPlan::Join(join) if join.on.is_empty() => KEYS.rewrite(node, config),
-        _ => Ok(Transformed::no(node)),
-    });
-    Ok(keyed?.data)
 }

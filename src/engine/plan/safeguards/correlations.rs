@@ -13,11 +13,11 @@ use datafusion::logical_expr::{
     BinaryExpr, Expr, Filter, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, Window,
 };
 
-use super::lookups::LOOKUP_PREFIX;
+use crate::engine::plan::lookups::LOOKUP_PREFIX;
 use crate::error::unsupported;
 
 /// Needs the plan's types to be coerced, because a cast on a key matters.
-pub fn prepare(plan: LogicalPlan) -> Result<LogicalPlan> {
+pub fn with_sound_correlations(plan: LogicalPlan) -> Result<LogicalPlan> {
     if !plan_has(&plan, LogicalPlan::contains_outer_reference)? {
         return Ok(plan);
     }
