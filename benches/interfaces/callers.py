@@ -2,7 +2,6 @@
 
 import gc
 import os
-
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -34,7 +33,7 @@ def watch(daemon: Daemon) -> Iterator[Figure]:
     """Fills in the figure of the daemon's work in the block."""
     figure = Figure()
     daemon.take_peak()
-        gc.disable()  # Python's collections over a million new rows would take longer than the daemon does.
+    gc.disable()  # Python's collections over a million new rows would take longer than the daemon does.
     try:
         start = time.perf_counter()
         yield figure

@@ -14,7 +14,6 @@ import pyarrow.parquet as pq
 from peers.shapes import Shape
 
 
-
 @dataclass(frozen=True)
 class Table:
     name: str

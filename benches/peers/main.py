@@ -24,7 +24,7 @@ LOAD, SIZE = "lineitem: durable CSV load", "lineitem: size on disk"
 QUERIES, MEAN = {number: f"TPC-H: Q{number:02}" for number in tpch.NUMBERS}, "TPC-H: geometric mean"
 ADVICE_TIME, ADVICE_MEMORY = "advisor: time", "advisor: peak memory"
 NAMES = [
-        *(LOAD, SIZE, *(name for subject in operators.SUBJECTS for name in operators.cases(subject))),
+    *(LOAD, SIZE, *(name for subject in operators.SUBJECTS for name in operators.cases(subject))),
     *(*QUERIES.values(), MEAN, ADVICE_TIME, ADVICE_MEMORY),
 ]
 
@@ -80,10 +80,9 @@ class Run:
         if SIZE in storage:
             self.report.row(SIZE, {engine.name: engine.stored_bytes() for engine in self.engines}, size)
         for name, template in cases.items():
-                        self.time_case(name, partial(template, rows), self.engines)
+            self.time_case(name, partial(template, rows), self.engines)
         for engine in self.engines:
             engine.run(f"DROP TABLE {table.name}")
-
 
     def time_tpch(self) -> None:
         queries = {number: name for number, name in QUERIES.items() if self.wanted & {name, MEAN}}
@@ -111,7 +110,7 @@ def main() -> int:
     )
     option("--repeats", type=int, metavar="N", help=f"timed runs of each query (default: {usual})")
     option("--turn", type=int, default=USUAL_TURN, metavar="N", help="short queries that an engine runs in a row")
-        option("--seed", type=int, default=1, metavar="N", help="draws the columns of the table `drawn` (default: 1)")
+    option("--seed", type=int, default=1, metavar="N", help="draws the columns of the table `drawn` (default: 1)")
     option("--data", type=Path, metavar="DIR", help="keep the generated files here between runs")
     option("--spellings", action="store_true", help="also list the query that each engine was timed with")
     options, wanted = parse(parser, NAMES, "TPC-H's scale, and the other tables' millions of rows")
@@ -132,7 +131,7 @@ def main() -> int:
         )
         data, report = Data((options.data or scratch).resolve(), options.scale), Report(engines, options.scale)
         run = Run(wanted, options.repeats, options.turn, options.spellings, data, scratch, engines, report)
-                for subject, shape in zip(operators.SUBJECTS, (None, shapes.wide(), shapes.drawn(options.seed)), strict=True):
+        for subject, shape in zip(operators.SUBJECTS, (None, shapes.wide(), shapes.drawn(options.seed)), strict=True):
             with report.attempt(subject.name):
                 run.time_operators(subject, shape)
         with report.attempt("TPC-H"):

@@ -51,7 +51,7 @@ def wide() -> Shape:
 
 
 def drawn(seed: int) -> Shape:
-    """The kinds of its columns, their ranges and their shares of NULLs are drawn, so each seed gives an untried table."""
+    """The kinds of its columns, their ranges and their NULLs are drawn, so each seed gives an untried table."""
     rng, columns = random.Random(seed), list(KEYS)
     _add(columns, "price_1", "DOUBLE PRECISION", PRICE, 0, 10)
     families = [

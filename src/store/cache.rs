@@ -126,12 +126,12 @@ mod tests {
     #[test]
     fn a_page_that_is_used_through_its_handle_outlasts_a_scan() {
         let (cache, handles) = (PageCache::new(64 * PAGE_BYTES as u64), vec![Handle::default(); 2000]);
-        (0..2 * USES_PER_LOOKUP).for_each(|_| drop(read(&cache, &handles, 0)));
-
+        let loads = |address, uses| (0..uses).filter(|_| read(&cache, &handles, address)).count();
+        assert_eq!(loads(0, 2 * USES_PER_LOOKUP), 1);
         for address in 1..2000 {
             // Each is used often enough to be promoted, and so pushes the older ones out.
-            (0..2 * USES_PER_LOOKUP).for_each(|_| drop(read(&cache, &handles, address)));
-            (0..USES_PER_LOOKUP / 4).for_each(|_| assert!(!read(&cache, &handles, 0), "lost at {address}"));
+            assert_eq!(loads(address, 2 * USES_PER_LOOKUP), 1);
+            assert_eq!(loads(0, USES_PER_LOOKUP / 4), 0, "lost at {address}");
         }
     }
 }

@@ -136,6 +136,10 @@ fn a_join_that_never_waits_is_still_timed_out_and_stopped_when_its_client_goes()
         drop(client);
         running(0);
     }
+    // Whether a join that gives no row stops soon shows only in time, so the plan is checked instead.
+    let filtered = "generate_series(1, 9) a(i) JOIN generate_series(1, 9) b(i) ON a.i = b.i AND a.i + b.i < 0";
+    let plan = daemon.rows(&format!("EXPLAIN VERBOSE SELECT count(*) FROM {filtered}")).concat().concat();
+    assert!(plan.contains("HashJoinExec") && plan.contains("YieldingExec"), "{plan}");
     let no_match =
         "SELECT count(*) FROM generate_series(1, 1000) a(i) JOIN generate_series(1, 1000000) b(i) ON a.i + b.i < 0";
     assert!(
