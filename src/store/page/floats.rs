@@ -80,18 +80,25 @@ pub fn append<F: Float>(input: &mut Reader<'_>, count: usize, rows: Rows<'_>, ou
     if exception_count == 0 {
         return Ok(());
     }
-    let positions = Integers::read(input, exception_count)?.decode(Rows::All)?;
-    let (exceptions, values) = (Integers::read(input, exception_count)?, &mut out[start..]);
-    match rows {
-        Rows::All => {
-            for (position, bits) in positions.into_iter().zip(exceptions.decode(Rows::All)?) {
+    let (positions, exceptions) = (Integers::read(input, exception_count)?, Integers::read(input, exception_count)?);
+    match (rows, &mut out[start..]) {
+        (Rows::All, values) => {
+            for (position, bits) in positions.decode(Rows::All)?.into_iter().zip(exceptions.decode(Rows::All)?) {
                 *values.get_mut(position as usize).ok_or(Malformed)? = F::from_bits(bits);
             }
         }
-        Rows::At(wanted) => {
+        (Rows::At(wanted), values) => {
+            let is_worth_decoding = wanted.len() * exception_count.ilog2() as usize > exception_count;
+            let decoded = is_worth_decoding.then(|| positions.decode(Rows::All)).transpose()?;
+            let position = |at: usize| decoded.as_ref().map_or_else(|| positions.get(at), |decoded| Ok(decoded[at]));
             for (value, &row) in values.iter_mut().zip(wanted) {
-                if let Ok(at) = positions.binary_search(&row.into()) {
-                    *value = F::from_bits(exceptions.get(at)?);
+                let (mut low, mut high) = (0, exception_count - 1);
+                while low < high {
+                    let middle = low.midpoint(high);
+                    (low, high) = if position(middle)? < i64::from(row) { (middle + 1, high) } else { (low, middle) };
+                }
+                if position(low)? == i64::from(row) {
+                    *value = F::from_bits(exceptions.get(low)?);
                 }
             }
         }
