@@ -71,7 +71,8 @@ fn plain(message: &impl ToString) -> String {
 fn schema_error(error: &SchemaError) -> Error {
     match error {
         SchemaError::FieldNotFound { field, .. }
-            if field.relation.as_ref().is_some_and(|table| table.table() == crate::sql::COUNTED_MARK) =>
+            if field.relation.as_ref().is_some_and(|table| table.table() == crate::sql::COUNTED_MARK)
+                || field.name.starts_with(super::plan::KEY_PREFIX) =>
         {
             Error::Unsupported("a correlated subquery of this form (write it as a join)".into())
         }

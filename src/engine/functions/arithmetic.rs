@@ -7,6 +7,7 @@ use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, i256};
 use arrow::error::ArrowError;
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result as PlanResult;
 use datafusion::functions::core::expr_fn::nullif;
 use datafusion::functions_nested::expr_fn::{array_element, map_extract};
@@ -16,6 +17,7 @@ use datafusion::physical_expr_common::datum::apply;
 use datafusion::scalar::ScalarValue;
 use sqlparser::ast::BinaryOperator;
 
+use super::macros::expanding;
 use super::{Function, moments, warehouse_cast};
 use crate::error::{Error, Result, invalid};
 use crate::sql::Dialect;
@@ -23,8 +25,10 @@ use crate::types::DECIMAL_DIGITS_MAX;
 
 const QUOTIENT_SCALE_MIN: i16 = 4;
 
+type Typed<'a> = (&'a Expr, &'a DataType);
+
 /// Plans operators while a query's types are still being worked out, because it changes their results' types.
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub struct Arithmetic(pub Dialect);
 
 impl ExprPlanner for Arithmetic {
@@ -38,37 +42,23 @@ impl ExprPlanner for Arithmetic {
             BinaryOperator::StringConcat => Operator::StringConcat,
             _ => return Ok(PlannerResult::Original(raw)),
         };
-        let is_operand = |data_type: &DataType| data_type.is_numeric() || data_type.is_string();
-        match (raw.left.get_type(schema), raw.right.get_type(schema)) {
-            (Ok(left), Ok(right)) if operator == Operator::StringConcat && (left.is_nested() || right.is_nested()) => {
-                Ok(PlannerResult::Original(raw))
-            }
-            (Ok(left), Ok(right))
-                if operator == Operator::StringConcat
-                    || operator == Operator::Plus
-                        && self.0 == Dialect::Redshift
-                        && left.is_string()
-                        && right.is_string() =>
-            {
-                let text = |expr, own: DataType| if own.is_string() { expr } else { cast(expr, DataType::Utf8View) };
-                Ok(PlannerResult::Planned(binary_expr(
-                    text(raw.left, left),
-                    Operator::StringConcat,
-                    text(raw.right, right),
-                )))
-            }
-            (Ok(left), Ok(right))
-                if let Some(planned) = moments::arithmetic((&raw.left, &left), operator, (&raw.right, &right)) =>
-            {
-                Ok(PlannerResult::Planned(planned))
-            }
-            _ if operator == Operator::StringConcat => Ok(PlannerResult::Original(raw)),
-            (Ok(left), Ok(right)) if is_operand(&left) && is_operand(&right) => {
-                let (left, right) = (self.operand(raw.left, left)?, self.operand(raw.right, right)?);
-                Ok(PlannerResult::Planned(self.numeric(left, operator, right)))
-            }
-            _ => Ok(PlannerResult::Original(raw)),
+        let (Ok(left), Ok(right)) = (raw.left.get_type(schema), raw.right.get_type(schema)) else {
+            return Ok(PlannerResult::Original(raw));
+        };
+        let Some(planned) = self.operation((&raw.left, &left), operator, (&raw.right, &right))? else {
+            return Ok(PlannerResult::Original(raw));
+        };
+        // The type of a CASE, and so of any column, is not yet the final one.
+        let may_change = |part: &Expr| Ok(matches!(part, Expr::Case(_) | Expr::Column(_) | Expr::ScalarSubquery(_)));
+        if !raw.left.exists(may_change)? && !raw.right.exists(may_change)? {
+            return Ok(PlannerResult::Planned(planned));
         }
+        let this = *self;
+        let later = expanding(&format!("operator{operator}"), move |values, types| {
+            let planned = this.operation((&values[0], &types[0]), operator, (&values[1], &types[1]))?;
+            Ok(planned.unwrap_or_else(|| binary_expr(values[0].clone(), operator, values[1].clone())))
+        });
+        Ok(PlannerResult::Planned(Function { operator: Some(operator), ..later }.call(vec![raw.left, raw.right])))
     }
 
     /// DataFusion and Teradata count an array's items from 1; Hive and Redshift, from 0.
@@ -101,6 +91,26 @@ impl ExprPlanner for Arithmetic {
 }
 
 impl Arithmetic {
+    /// `None` where DataFusion's own operator is right.
+    fn operation(&self, left: Typed<'_>, operator: Operator, right: Typed<'_>) -> Result<Option<Expr>> {
+        let are_texts = left.1.is_string() && right.1.is_string();
+        if operator == Operator::StringConcat || operator == Operator::Plus && self.0 == Dialect::Redshift && are_texts
+        {
+            let text = |(expr, own): Typed<'_>| {
+                if own.is_string() { expr.clone() } else { cast(expr.clone(), DataType::Utf8View) }
+            };
+            let is_nested = left.1.is_nested() || right.1.is_nested();
+            return Ok((!is_nested).then(|| binary_expr(text(left), Operator::StringConcat, text(right))));
+        }
+        let (planned, is_operand) =
+            (moments::arithmetic(left, operator, right), |of: &DataType| of.is_numeric() || of.is_string());
+        if planned.is_some() || !is_operand(left.1) || !is_operand(right.1) {
+            return Ok(planned);
+        }
+        let operand = |(expr, own): Typed<'_>| self.operand(expr.clone(), own.clone());
+        Ok(Some(self.numeric(operand(left)?, operator, operand(right)?)))
+    }
+
     fn operand(&self, expr: Expr, data_type: DataType) -> Result<(Expr, DataType)> {
         match data_type {
             DataType::UInt64 | DataType::UInt32 => Ok((cast(expr, DataType::Int64), DataType::Int64)),

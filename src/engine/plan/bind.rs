@@ -257,8 +257,10 @@ impl ContextProvider for Binder<'_> {
             .ok_or_else(|| Error::NotFound { kind: "table function", name: name.into() })?;
         let (simplifier, no_columns) =
             (ExprSimplifier::new(SimplifyContext::builder().with_current_time().build()), DFSchema::empty());
-        let constants =
-            arguments.into_iter().map(|argument| simplifier.simplify(simplifier.coerce(argument, &no_columns)?));
+        let constants = arguments.into_iter().map(|argument| {
+            let argument = argument.transform_up(|part| expressions::expression(part, &no_columns, self.dialect))?.data;
+            simplifier.simplify(simplifier.coerce(argument, &no_columns)?)
+        });
         let constants = constants.collect::<PlanResult<Vec<_>>>()?;
         Ok(provider_as_source(
             function.create_table_provider_with_args(TableFunctionArgs::new(&constants, self.state()))?,

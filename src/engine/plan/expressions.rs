@@ -1,27 +1,42 @@
-//! Rewrites that need the types of a node's columns, and that keep the type of what they rewrite.
+//! Rewrites that need the types of a node's columns.
+//!
+//! Until its types are coerced, DataFusion gives a CASE or a UNION the type of its first branch. So both get their own
+//! type here, from the bottom up, before anything above them is rewritten.
 
 use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::type_coercion::other::get_coerce_type_for_case_expression;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, cast};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::safeguards::guarded;
 use crate::engine::functions::{Function, as_number, warehouse_cast};
 use crate::sql::Dialect;
 
 pub fn rewrite(plan: LogicalPlan, dialect: Dialect) -> Result<LogicalPlan> {
-    let rewritten = plan.transform_up_with_subqueries(|node| {
-        if node.expressions().iter().all(|expr| matches!(expr, Expr::Column(_) | Expr::Literal(..))) {
-            return Ok(Transformed::no(node));
+    let mut may_be_retyped = false;
+    let rewritten = plan.transform_up_with_subqueries(|mut node| {
+        if let LogicalPlan::Union(union) = node {
+            may_be_retyped = true;
+            return TypeCoercionRewriter::coerce_union(union).map(Transformed::yes);
         }
-        let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-        node.map_expressions(|expr| {
-            let name = names.save(&expr);
-            Ok(expr.transform_up(|part| expression(part, &schema, dialect))?.update_data(|expr| name.restore(expr)))
-        })
+        if !node.expressions().iter().all(|expr| matches!(expr, Expr::Column(_) | Expr::Literal(..))) {
+            let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+            let mut of_part = |part| {
+                may_be_retyped |= matches!(part, Expr::Case(_));
+                expression(part, &schema, dialect)
+            };
+            let of_whole = |expr| {
+                let name = names.save(&expr);
+                Ok(expr.transform_up(&mut of_part)?.update_data(|expr| name.restore(expr)))
+            };
+            node = node.map_expressions(of_whole)?.data;
+        }
+        Ok(Transformed::yes(if may_be_retyped { node.recompute_schema()? } else { node }))
     });
     Ok(rewritten?.data)
 }
@@ -29,7 +44,14 @@ pub fn rewrite(plan: LogicalPlan, dialect: Dialect) -> Result<LogicalPlan> {
 pub fn expression(mut expr: Expr, schema: &DFSchema, dialect: Dialect) -> Result<Transformed<Expr>> {
     if let Some((Function { expand: Some(expand), .. }, arguments)) = Function::called_by(&expr) {
         let types = arguments.iter().map(|argument| argument.get_type(schema)).collect::<Result<Vec<_>>>()?;
-        return Ok(Transformed::yes(expand(arguments.to_vec(), &types)?));
+        expr = expand(arguments.to_vec(), &types)?;
+        // An operator is yet to be treated as one that was written.
+        if !matches!(expr, Expr::BinaryExpr(_)) {
+            return Ok(Transformed::yes(expr));
+        }
+    }
+    if let Expr::Case(case) = &mut expr {
+        settle(case, schema)?;
     }
     let compared: Vec<&mut Expr> = match &mut expr {
         Expr::Cast(written) => {
@@ -55,6 +77,20 @@ pub fn expression(mut expr: Expr, schema: &DFSchema, dialect: Dialect) -> Result
     };
     align(compared, schema, dialect)?;
     guarded(expr, schema).map(Transformed::yes)
+}
+
+/// Casts the results of a CASE to the type that they have in common, if they have one.
+fn settle(case: &mut Case, schema: &DFSchema) -> Result<()> {
+    let has_else = case.else_expr.is_some();
+    let results: Vec<_> = case.when_then_expr.iter_mut().map(|(_, then)| then).chain(&mut case.else_expr).collect();
+    let types = results.iter().map(|result| result.get_type(schema)).collect::<Result<Vec<_>>>()?;
+    let (thens, otherwise) = types.split_at(types.len() - usize::from(has_else));
+    if let Some(common) = get_coerce_type_for_case_expression(thens, otherwise.first()) {
+        for (result, _) in results.into_iter().zip(&types).filter(|(_, own)| **own != common) {
+            **result = cast(std::mem::take(result), common.clone());
+        }
+    }
+    Ok(())
 }
 
 /// Gives compared values one type: a literal yields to a boolean, a number to a date, text to a number, and a decimal

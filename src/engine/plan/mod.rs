@@ -32,7 +32,7 @@ use futures::{StreamExt, TryStreamExt};
 pub use self::bind::{Bound, bind, bind_view, stored_scan};
 pub use self::explain::{Step, explain};
 use self::path::Path;
-pub use self::safeguards::{PlainJoinKeys, WhereNamesAreSafe};
+pub use self::safeguards::{KEY_PREFIX, PlainJoinKeys, WhereNamesAreSafe};
 pub use self::shortcut::shortcut;
 use super::context::Context;
 use super::operators::{Node, Operator, Planner};

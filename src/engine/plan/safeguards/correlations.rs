@@ -1,139 +1,158 @@
 //! DataFusion turns a correlated subquery into a join by lifting its correlated conditions to the top, even past
-//! operators whose results depend on them. This makes each such lift sound, or refuses the query.
+//! operators whose results depend on them. These rewrites make each such lift sound.
 
 use std::sync::Arc;
 
-use datafusion::common::Column;
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema};
 use datafusion::error::Result;
-use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, Filter, JoinType, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, Window,
+    BinaryExpr, Cast, Distinct, Expr, ExprSchemable, Filter, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator,
+    Projection, Window, when,
 };
 
+use super::refusals::refuse_unsound;
 use crate::engine::plan::lookups::LOOKUP_PREFIX;
+use crate::engine::plan::path::has_subquery;
 use crate::error::unsupported;
+
+/// Starts the names of the columns that are added for correlated conditions.
+pub const KEY_PREFIX: &str = "\u{1f}key";
 
 /// Needs the plan's types to be coerced, because a cast on a key matters.
 pub fn with_sound_correlations(plan: LogicalPlan) -> Result<LogicalPlan> {
-    if !plan_has(&plan, LogicalPlan::contains_outer_reference)? {
+    if !plan.exists(|node| Ok(has_subquery(node) || matches!(node, LogicalPlan::Subquery(_))))? {
         return Ok(plan);
     }
-    plan.apply_with_subqueries(|node| refuse_unsound(node).map(|()| TreeNodeRecursion::Continue))?;
-    let mut keys = 0;
-    let prepared = plan.transform_up_with_subqueries(|node| {
-        Ok(match node {
-            LogicalPlan::Filter(filter) if filter.predicate.contains_outer() => {
-                Transformed::yes(with_keys_as_columns(filter, &mut keys)?)
-            }
-            LogicalPlan::Window(window) if is_correlated(&window.input) => Transformed::yes(partitioned(window)?),
-            other => Transformed::no(other),
-        })
+    let plan = plan.transform_up_with_subqueries(|node| {
+        node.map_expressions(|expr| expr.transform_up(with_one_row_on_top))?.transform_data(with_correlation_above_join)
+    })?;
+    plan.data.apply_with_subqueries(|node| refuse_unsound(node).map(|()| TreeNodeRecursion::Continue))?;
+    let mut names = (1..).map(|number| format!("{KEY_PREFIX}{number}"));
+    let sound = plan.data.transform_up_with_subqueries(|node| match node {
+        LogicalPlan::Filter(filter) => with_parts_as_columns(filter, &mut names, shares_its_name),
+        LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_) if is_correlated(&node) => {
+            with_plain_keys(node, &mut names)
+        }
+        LogicalPlan::Window(window) if is_correlated(&window.input) => partitioned(window).map(Transformed::yes),
+        other => Ok(Transformed::no(other)),
     });
-    Ok(prepared?.data)
-}
-
-fn plan_has(plan: &LogicalPlan, wanted: impl Fn(&LogicalPlan) -> bool) -> Result<bool> {
-    let walk = |node: &_| Ok(if wanted(node) { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
-    Ok(plan.apply_with_subqueries(walk)? == TreeNodeRecursion::Stop)
+    Ok(sound?.data)
 }
 
 /// Whether it refers to an outer query. A LATERAL subquery's references are to its neighbours.
-fn is_correlated(plan: &LogicalPlan) -> bool {
+pub(super) fn is_correlated(plan: &LogicalPlan) -> bool {
     !matches!(plan, LogicalPlan::Subquery(_))
         && (plan.contains_outer_reference() || plan.inputs().into_iter().any(is_correlated))
 }
 
-fn refuse_unsound(node: &LogicalPlan) -> Result<()> {
-    match node {
-        LogicalPlan::Aggregate(groups)
-            if groups.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) && is_correlated(node) =>
-        {
-            unsupported!("ROLLUP, CUBE or GROUPING SETS in a correlated subquery (write it as a join)")
-        }
-        LogicalPlan::Join(join) if join.join_type != JoinType::Inner => {
-            let padded = match join.join_type {
-                JoinType::Full => vec![&join.left, &join.right],
-                JoinType::Right | JoinType::RightSemi | JoinType::RightAnti => vec![&join.left],
-                _ => vec![&join.right],
-            };
-            if node.contains_outer_reference() || padded.into_iter().any(|side| is_correlated(side)) {
-                unsupported!(
-                    "a reference to the outer query in an outer join's ON or optional side (move it to WHERE)"
-                );
-            }
-        }
-        _ => {}
+/// Whether it shows the result of a correlated aggregate with no GROUP BY.
+pub(super) fn is_one_row(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Aggregate(all) => all.group_expr.is_empty() && is_correlated(plan),
+        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => plan.inputs().into_iter().any(is_one_row),
+        _ => false,
     }
-    node.apply_expressions(|expr| {
-        expr.apply(|part| {
-            match part {
-                Expr::Exists(Exists { subquery, .. }) => refuse_lost_row(subquery).and(refuse_lost_limit(subquery))?,
-                Expr::InSubquery(InSubquery { subquery, .. }) => refuse_lost_row(subquery)?,
-                _ => {}
-            }
-            Ok(TreeNodeRecursion::Continue)
-        })
-    })?;
-    Ok(())
-}
-
-/// An aggregate with no GROUP BY gives a row even for no input, which a semi-join would miss. The statement layer
-/// rewrites the usual such EXISTS and IN.
-fn refuse_lost_row(query: &Subquery) -> Result<()> {
-    let makes_one_row =
-        |node: &_| Ok(matches!(node, LogicalPlan::Aggregate(all) if all.group_expr.is_empty() && is_correlated(node)));
-    if query.subquery.exists(makes_one_row)? {
-        unsupported!("a correlated EXISTS or IN on this aggregate (compare with it as a scalar subquery)");
-    }
-    Ok(())
-}
-
-/// In an EXISTS, DataFusion drops every LIMIT that it meets after a correlated condition, which suits only the last.
-fn refuse_lost_limit(query: &Subquery) -> Result<()> {
-    let below_last = match &*query.subquery {
-        LogicalPlan::Limit(last) if last.skip.is_none() => &last.input,
-        _ => &query.subquery,
-    };
-    if loses_limit(below_last, &mut false) {
-        unsupported!("an OFFSET, or a LIMIT on a derived table, in a correlated EXISTS (write it as a join)");
-    }
-    Ok(())
-}
-
-fn loses_limit(node: &LogicalPlan, is_lifting: &mut bool) -> bool {
-    let is_lost_below = node.inputs().into_iter().any(|input| loses_limit(input, is_lifting));
-    *is_lifting |= node.contains_outer_reference();
-    is_lost_below || *is_lifting && matches!(node, LogicalPlan::Limit(_))
 }
 
 /// The subquery's own side of a condition that equates it with a value of the outer query.
-fn key_of(condition: &mut Expr) -> Option<&mut Expr> {
+pub(super) fn key_of(condition: &mut Expr) -> Option<&mut Expr> {
     let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition else { return None };
     let (own, outer) = if left.contains_outer() { (right, left) } else { (left, right) };
     let is_key = own.any_column_refs() && !own.contains_outer() && !own.is_volatile();
     (is_key && outer.contains_outer() && !outer.any_column_refs()).then_some(own)
 }
 
-/// An aggregate above is then grouped by the key's value. DataFusion would group it by the column that the key is cast
-/// from, and so count a day's rows for each of its moments apart.
-fn with_keys_as_columns(filter: Filter, count: &mut usize) -> Result<LogicalPlan> {
+/// In a scalar subquery of one row, DISTINCT does nothing and HAVING chooses between the value and NULL.
+fn with_one_row_on_top(mut expr: Expr) -> Result<Transformed<Expr>> {
+    let Expr::ScalarSubquery(query) = &mut expr else { return Ok(Transformed::no(expr)) };
+    let shown =
+        if let LogicalPlan::Distinct(Distinct::All(shown)) = &*query.subquery { shown } else { &query.subquery };
+    query.subquery = match &**shown {
+        LogicalPlan::Projection(Projection { expr: items, input, schema, .. })
+            if let (LogicalPlan::Filter(having), [value]) = (&**input, items.as_slice())
+                && is_one_row(&having.input) =>
+        {
+            let value = when(having.predicate.clone(), value.clone().unalias()).end()?.alias(schema.field(0).name());
+            LogicalPlan::Projection(Projection::try_new(vec![value], having.input.clone())?).into()
+        }
+        _ if is_one_row(shown) => shown.clone(),
+        _ => return Ok(Transformed::no(expr)),
+    };
+    Ok(Transformed::yes(expr))
+}
+
+/// So that every correlated condition is a filter's.
+fn with_correlation_above_join(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    match node {
+        LogicalPlan::Join(join @ Join { join_type: JoinType::Inner, .. })
+            if let Some(condition) = join.filter.clone().filter(Expr::contains_outer) =>
+        {
+            let unfiltered = Arc::new(LogicalPlan::Join(Join { filter: None, ..join }));
+            Ok(Transformed::yes(LogicalPlan::Filter(Filter::try_new(condition, unfiltered)?)))
+        }
+        other => Ok(Transformed::no(other)),
+    }
+}
+
+/// A lifted column loses its table's name, so two tables' `id` would become one.
+fn shares_its_name(condition: &mut Expr, schema: &DFSchema, rename: &mut dyn FnMut(&mut Expr)) -> Result<()> {
+    let renamed = std::mem::take(condition).transform_up(|mut part| {
+        if part.try_as_col().is_some_and(|column| schema.fields_with_unqualified_name(&column.name).len() > 1) {
+            rename(&mut part);
+        }
+        Ok(Transformed::yes(part))
+    });
+    *condition = renamed?.data;
+    Ok(())
+}
+
+/// A grouping gains the columns that its keys are computed from. For `moment::date` it would count each moment apart.
+fn with_plain_keys(node: LogicalPlan, names: &mut dyn Iterator<Item = String>) -> Result<Transformed<LogicalPlan>> {
+    match node {
+        LogicalPlan::Subquery(_) => Ok(Transformed::no(node)),
+        _ => node.map_children(|input| with_plain_keys(input, names))?.transform_data(|node| match node {
+            LogicalPlan::Filter(filter) => with_parts_as_columns(filter, names, merges_values),
+            other => Ok(Transformed::no(other)),
+        }),
+    }
+}
+
+fn merges_values(condition: &mut Expr, schema: &DFSchema, rename: &mut dyn FnMut(&mut Expr)) -> Result<()> {
+    let is_exact = |of: &DataType| of.is_integer() || of.is_decimal();
+    match key_of(condition) {
+        None | Some(Expr::Column(_)) => {}
+        // A cast that rounds has been made opaque, so this one only widens.
+        Some(Expr::Cast(Cast { expr, field }))
+            if expr.try_as_col().is_some() && is_exact(&expr.get_type(schema)?) && is_exact(field.data_type()) => {}
+        Some(key) => rename(key),
+    }
+    Ok(())
+}
+
+/// Computes below the filter, as new columns, those parts of its correlated conditions that `choose` renames.
+fn with_parts_as_columns(
+    filter: Filter,
+    names: &mut dyn Iterator<Item = String>,
+    choose: fn(&mut Expr, &DFSchema, &mut dyn FnMut(&mut Expr)) -> Result<()>,
+) -> Result<Transformed<LogicalPlan>> {
     let conditions = split_conjunction_owned(filter.predicate.clone()).into_iter();
     let ((mut correlated, own), mut computed) = (conditions.partition::<Vec<_>, _>(Expr::contains_outer), Vec::new());
-    for key in correlated.iter_mut().filter_map(key_of).filter(|key| key.try_as_col().is_none()) {
-        *count += 1;
-        let name = format!("\u{1f}key{count}");
-        computed.push(std::mem::replace(key, Column::new_unqualified(&name).into()).alias(name));
-    }
+    let mut rename = |part: &mut Expr| {
+        let name = names.next().unwrap_or_default();
+        computed.push(std::mem::replace(part, Column::new_unqualified(&name).into()).alias(name));
+    };
+    correlated.iter_mut().try_for_each(|condition| choose(condition, filter.input.schema(), &mut rename))?;
     let Some(correlated) = conjunction(correlated).filter(|_| !computed.is_empty()) else {
-        return Ok(LogicalPlan::Filter(filter));
+        return Ok(Transformed::no(LogicalPlan::Filter(filter)));
     };
     let columns = filter.input.schema().columns().into_iter().map(Expr::Column).chain(computed);
     let input =
         conjunction(own).into_iter().try_fold(LogicalPlanBuilder::from(filter.input), |rows, own| rows.filter(own));
-    input?.project(columns)?.filter(correlated)?.build()
+    input?.project(columns)?.filter(correlated)?.build().map(Transformed::yes)
 }
 
 /// A window over one outer row's matches is a window over all rows, partitioned by their keys.
@@ -144,7 +163,12 @@ fn partitioned(window: Window) -> Result<LogicalPlan> {
     while !is_lookup && is_correlated(below) {
         let (conditions, input) = match &**below {
             LogicalPlan::Filter(filter) => (split_conjunction(&filter.predicate), &filter.input),
-            LogicalPlan::Window(lower) => (Vec::new(), &lower.input),
+            LogicalPlan::Window(Window { input, .. }) => (Vec::new(), input),
+            LogicalPlan::Projection(keys)
+                if keys.schema.fields().iter().any(|of| of.name().starts_with(KEY_PREFIX)) =>
+            {
+                (Vec::new(), &keys.input)
+            }
             _ => {
                 unsupported!("a window function over a correlated grouping, join or derived table (write it as a join)")
             }

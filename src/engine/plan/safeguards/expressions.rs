@@ -9,6 +9,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::expr::InList;
+use datafusion::logical_expr::utils::disjunction;
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, Operator, cast, lit};
 use datafusion::scalar::ScalarValue;
 
@@ -19,13 +20,17 @@ pub fn guarded(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     use Operator::*;
     match &mut expr {
         // Two lists on one value are merged as if items that are spelled differently were unequal, and none were NULL.
+        // A list also takes any CASE among its items for a constant.
         Expr::InList(InList { expr: value, list, negated }) if !list.iter().all(is_known_value) => {
-            return Ok(match list.as_slice() {
-                [Expr::ScalarSubquery(_)] => expr,
-                [only] if *negated => Expr::not_eq(*value.clone(), only.clone()),
-                [only] => Expr::eq(*value.clone(), only.clone()),
-                _ => opaque(expr),
-            });
+            if value.is_volatile() {
+                return Ok(opaque(expr));
+            }
+            let (known, unknown): (Vec<_>, Vec<_>) = std::mem::take(list).into_iter().partition(is_known_value);
+            let listed = (!known.is_empty()).then(|| value.clone().in_list(known, false));
+            let tests = listed.into_iter().chain(unknown.into_iter().map(|item| Expr::eq(*value.clone(), item)));
+            let is_in = disjunction(tests)
+                .map(|any| if let Expr::BinaryExpr(BinaryExpr { op: Or, .. }) = any { opaque(any) } else { any });
+            return Ok(is_in.map(|is_in| if *negated { !is_in } else { is_in }).unwrap_or_default());
         }
         // And where no item is left, the result is a constant, even for a value that is NULL.
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (And | Or), right })
@@ -34,6 +39,12 @@ pub fn guarded(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
         {
             **right = opaque(std::mem::take(right));
         }
+        // The remainder by 1 would be 0, even of a decimal.
+        Expr::BinaryExpr(BinaryExpr { left, op: Modulo, .. }) if left.get_type(schema)?.is_decimal() => {
+            **left = opaque(std::mem::take(left));
+        }
+        // It is NULL if it has no row, even where its column cannot be.
+        Expr::ScalarSubquery(query) if !query.subquery.schema().field(0).is_nullable() => return Ok(opaque(expr)),
         Expr::BinaryExpr(BinaryExpr { op: RegexMatch | RegexIMatch, right, .. }) => respell_match_all(right),
         Expr::ScalarFunction(call) => match (call.func.name(), call.args.as_mut_slice()) {
             ("regexp_like", [_, pattern, ..]) => respell_match_all(pattern),
