@@ -1,16 +1,17 @@
-//! Arithmetic as the warehouses do it: overflow is an error, and a decimal quotient has Redshift's scale.
+//! Arithmetic as the warehouses do it: overflow is an error, and the dialect decides what text and a quotient mean.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Datum, Decimal128Array};
+use arrow::array::{ArrayRef, AsArray, Datum};
 use arrow::compute::kernels::numeric;
-use arrow::datatypes::{DataType, Decimal128Type, Float64Type, i256};
+use arrow::datatypes::{DataType, Float64Type};
 use arrow::error::ArrowError;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result as PlanResult;
 use datafusion::functions::core::expr_fn::nullif;
 use datafusion::functions_nested::expr_fn::{array_element, map_extract};
+use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
 use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, GetFieldAccess, Operator, binary_expr, cast, lit};
 use datafusion::physical_expr_common::datum::apply;
@@ -18,12 +19,9 @@ use datafusion::scalar::ScalarValue;
 use sqlparser::ast::BinaryOperator;
 
 use super::macros::expanding;
-use super::{Function, moments, warehouse_cast};
-use crate::error::{Error, Result, invalid};
+use super::{Function, decimals, moments, warehouse_cast};
+use crate::error::{Result, invalid};
 use crate::sql::Dialect;
-use crate::types::DECIMAL_DIGITS_MAX;
-
-const QUOTIENT_SCALE_MIN: i16 = 4;
 
 type Typed<'a> = (&'a Expr, &'a DataType);
 
@@ -49,7 +47,12 @@ impl ExprPlanner for Arithmetic {
             return Ok(PlannerResult::Original(raw));
         };
         // The type of a CASE, and so of any column, is not yet the final one.
-        let may_change = |part: &Expr| Ok(matches!(part, Expr::Case(_) | Expr::Column(_) | Expr::ScalarSubquery(_)));
+        let may_change = |part: &Expr| {
+            Ok(matches!(
+                part,
+                Expr::Case(_) | Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::ScalarSubquery(_)
+            ))
+        };
         if !raw.left.exists(may_change)? && !raw.right.exists(may_change)? {
             return Ok(PlannerResult::Planned(planned));
         }
@@ -135,22 +138,29 @@ impl Arithmetic {
             if divides && self.0 == Dialect::Hive { nullif(right, cast(lit(0), right_type.clone())) } else { right };
         let binary = |left, right| binary_expr(left, operator, right);
         let double = |expr| cast(expr, DataType::Float64);
+        let widened = |expr, own: &DataType, to: &DataType| if own == to { expr } else { cast(expr, to.clone()) };
         match (operator, digits) {
             (Operator::Divide, _) if floats || integers && self.0 == Dialect::Hive => {
                 float_quotient().call(vec![double(left), double(right)])
             }
             (Operator::Divide, Some((dividend, divisor))) if !integers => {
                 let exact = |expr, (precision, scale)| cast(expr, DataType::Decimal128(precision, scale));
-                decimal_quotient().call(vec![exact(left, dividend), exact(right, divisor)])
+                decimals::quotient().call(vec![exact(left, dividend), exact(right, divisor)])
             }
             // A literal is an integer where it fits one, and the type of a remainder decides how it hashes.
             (Operator::Modulo, _) if integers && small_divisor => binary(left, cast(right, DataType::Int32)),
             _ if integers && !divides => {
                 let wider = std::cmp::max_by_key(left_type.clone(), right_type.clone(), DataType::primitive_width);
-                let widened = |expr, own| if own == wider { expr } else { cast(expr, wider.clone()) };
-                checked(operator).call(vec![widened(left, left_type), widened(right, right_type)])
+                checked(operator).call(vec![widened(left, &left_type, &wider), widened(right, &right_type, &wider)])
             }
             _ if floats && (left_type.is_decimal() || right_type.is_decimal()) => binary(double(left), double(right)),
+            (_, Some(_))
+                if !divides
+                    && let Ok((a, b)) =
+                        BinaryTypeCoercer::new(&left_type, &operator, &right_type).get_input_types() =>
+            {
+                decimals::exact(operator).call(vec![widened(left, &left_type, &a), widened(right, &right_type, &b)])
+            }
             _ => binary(left, right),
         }
     }
@@ -192,14 +202,19 @@ fn digits_of(expr: &Expr, data_type: &DataType) -> Option<(u8, i8)> {
 
 /// DataFusion's own integer operators wrap around.
 fn checked(operator: Operator) -> Function {
-    type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
-    let (name, kernel): (_, Kernel) = match operator {
-        Operator::Plus => ("add", numeric::add),
-        Operator::Minus => ("subtract", numeric::sub),
-        _ => ("multiply", numeric::mul),
-    };
+    let kernel = checked_kernel(operator);
     let invoke = move |values: &[ColumnarValue], _: &DataType, _| Ok(apply(&values[0], &values[1], kernel)?);
-    Function { operator: Some(operator), ..Function::new(name, |_, types| Ok(types[0].clone()), invoke) }
+    let output = |_: &[Expr], types: &[DataType]| Ok(types[0].clone());
+    Function { operator: Some(operator), ..Function::new(format!("integer{operator}"), output, invoke) }
+}
+
+/// For `+`, `-` or `*`.
+pub(super) fn checked_kernel(operator: Operator) -> fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError> {
+    match operator {
+        Operator::Plus => numeric::add,
+        Operator::Minus => numeric::sub,
+        _ => numeric::mul,
+    }
 }
 
 fn float_quotient() -> Function {
@@ -212,43 +227,4 @@ fn float_quotient() -> Function {
         operator: Some(Operator::Divide),
         ..Function::on_arrays("float_quotient", 2..=2, DataType::Float64, divide)
     }
-}
-
-fn decimal_quotient() -> Function {
-    let output = |_: &[Expr], types: &[DataType]| {
-        let [DataType::Decimal128(p1, s1), DataType::Decimal128(p2, s2)] = *types else {
-            return Err(Error::Internal("a decimal quotient needs decimals".into()));
-        };
-        let [p1, s1, p2, s2] = [p1 as i16, s1.into(), p2 as i16, s2.into()];
-        let scale = QUOTIENT_SCALE_MIN.max(s1 + p2 - s2 + 1);
-        let surplus = (p1 - s1 + s2 + scale - i16::from(DECIMAL_DIGITS_MAX)).max(0);
-        Ok(DataType::Decimal128((p1 - s1 + s2 + scale - surplus) as u8, QUOTIENT_SCALE_MIN.max(scale - surplus) as i8))
-    };
-    let invoke = |values: &[ColumnarValue], output: &DataType, rows| {
-        let (dividends, divisors) = (values[0].to_array(rows)?, values[1].to_array(rows)?);
-        Ok(ColumnarValue::Array(Arc::new(divide(dividends.as_primitive(), divisors.as_primitive(), output)?)))
-    };
-    Function { operator: Some(Operator::Divide), ..Function::new("decimal_quotient", output, invoke) }
-}
-
-/// Cuts the quotient at the output's scale.
-fn divide(dividends: &Decimal128Array, divisors: &Decimal128Array, output: &DataType) -> Result<Decimal128Array> {
-    let &DataType::Decimal128(precision, scale) = output else {
-        return Err(Error::Internal("a quotient is a decimal".into()));
-    };
-    let shift = i32::from(scale) + i32::from(divisors.scale()) - i32::from(dividends.scale());
-    let power = |exponent: i32| i256::from_i128(10).wrapping_pow(exponent.max(0) as u32);
-    let (up, down) = (power(shift), power(-shift));
-    let narrow = up.to_i128().filter(|_| shift >= 0);
-    let quotient = |a: i128, b: i128| {
-        if b == 0 {
-            return Err(ArrowError::DivideByZero);
-        }
-        let wide = || (i256::from_i128(a).checked_mul(up)? / i256::from_i128(b).checked_mul(down)?).to_i128();
-        let quotient = narrow.and_then(|up| a.checked_mul(up)).map(|scaled| scaled / b).or_else(wide);
-        let fits = |quotient: &i128| quotient.unsigned_abs() < 10_u128.pow(precision.into());
-        quotient.filter(fits).ok_or_else(|| ArrowError::ArithmeticOverflow("in a decimal quotient".into()))
-    };
-    Ok(arrow::compute::try_binary::<_, _, _, Decimal128Type>(dividends, divisors, quotient)?
-        .with_data_type(output.clone()))
 }

@@ -2,21 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Decimal128Type, Int64Type};
+use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::functions::{math, string};
 use datafusion::functions_nested::expr_fn::array_to_string;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 use datafusion::scalar::ScalarValue;
 
-use super::{Function, as_number, warehouse_cast};
+use super::{Function, as_number, sums, warehouse_cast};
 use crate::error::{Error, Result, invalid};
 use crate::sql::{Dialect, SUM_INPUT_MARK, SUM_OUTPUT_MARK};
-
-/// A bigint is summed as a decimal of this many digits, which no other column is, because DataFusion's sum of
-/// integers wraps around. The sum has ten more.
-const WIDENED_DIGITS: u8 = 27;
 
 /// A macro: `expand` gives the expression that replaces a call.
 pub fn expanding(
@@ -37,22 +32,8 @@ pub fn constant(name: &str, value: ScalarValue) -> Function {
 
 pub fn find(name: &str, dialect: Dialect) -> Option<Function> {
     Some(match name {
-        SUM_INPUT_MARK => expanding(name, move |mut values, types| {
-            let (is_sum, value) = (values.pop() == Some(lit(true)), values.swap_remove(0));
-            Ok(match &types[0] {
-                text if text.is_string() && dialect == Dialect::Redshift => {
-                    invalid!("text cannot be summed or averaged; cast it, or SET dialect = hive")
-                }
-                text if text.is_string() => cast(as_number(value, dialect)?.0, DataType::Float64),
-                DataType::Int64 | DataType::UInt64 if is_sum => widen().call(vec![cast(value, DataType::Int64)]),
-                DataType::Decimal128(WIDENED_DIGITS, 0) => cast(value, DataType::Decimal128(WIDENED_DIGITS + 1, 0)),
-                _ => value,
-            })
-        }),
-        SUM_OUTPUT_MARK => expanding(name, |mut values, types| {
-            let (sum, was_widened) = (values.swap_remove(0), types[0] == DataType::Decimal128(WIDENED_DIGITS + 10, 0));
-            Ok(if was_widened { narrow().call(vec![sum]) } else { sum })
-        }),
+        SUM_INPUT_MARK => sums::input(name, dialect),
+        SUM_OUTPUT_MARK => sums::output(name),
         "trunc" => expanding(name, |mut values, types| match types {
             [moment] if moment.is_temporal() => Ok(cast(values.swap_remove(0), DataType::Date32)),
             _ => Ok(math::trunc().call(values)),
@@ -82,23 +63,5 @@ pub fn find(name: &str, dialect: Dialect) -> Option<Function> {
             Ok(string::concat_ws().call(values.iter().zip(types).map(joined).collect()))
         }),
         _ => return None,
-    })
-}
-
-fn widen() -> Function {
-    let output = DataType::Decimal128(WIDENED_DIGITS, 0);
-    Function::on_arrays("widen", 1..=1, output.clone(), move |values| -> Result<ArrayRef> {
-        Ok(Arc::new(
-            values[0].as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from).with_data_type(output.clone()),
-        ))
-    })
-}
-
-fn narrow() -> Function {
-    Function::on_arrays("narrow", 1..=1, DataType::Int64, |values| -> Result<ArrayRef> {
-        let too_large =
-            |sum| Error::Data(format!("the sum {sum} is out of range for bigint; cast the column to decimal(38,0)"));
-        let narrowed = |sum: i128| i64::try_from(sum).map_err(|_| too_large(sum));
-        Ok(Arc::new(values[0].as_primitive::<Decimal128Type>().try_unary::<_, Int64Type, _>(narrowed)?))
     })
 }

@@ -4,9 +4,11 @@ mod arithmetic;
 mod casts;
 mod catalog;
 mod dates;
+mod decimals;
 mod hashing;
 mod macros;
 mod moments;
+mod sums;
 mod text;
 
 use std::hash::{Hash, Hasher};
@@ -25,6 +27,7 @@ use itertools::Itertools;
 pub use self::arithmetic::{Arithmetic, as_number};
 pub use self::casts::warehouse_cast;
 pub use self::hashing::{hive_bucket, hive_buckets};
+pub use self::sums::is_resizing;
 use super::context::Context;
 use crate::error::{Error, Result, invalid};
 use crate::sql::{CLAUSES_MARK, Dialect, ROW_ID_MARK, SAMPLE_ID_MARK};
@@ -141,7 +144,13 @@ pub const OPAQUE: &str = "opaque";
 
 /// `value`, with its form hidden from the optimiser's rules for what stands around it.
 pub fn opaque(value: Expr) -> Expr {
-    Function::new(OPAQUE, |_, types| Ok(types[0].clone()), |values, _, _| Ok(values[0].clone())).call(vec![value])
+    opaque_with(value, None)
+}
+
+/// As [`opaque`], and seeming to depend on `other` too.
+pub fn opaque_with(value: Expr, other: Option<Expr>) -> Expr {
+    let first = Function::new(OPAQUE, |_, types| Ok(types[0].clone()), |values, _, _| Ok(values[0].clone()));
+    first.call([value].into_iter().chain(other).collect())
 }
 
 /// The argument as an array of the type that a function works on.

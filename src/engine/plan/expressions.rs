@@ -1,44 +1,99 @@
 //! Rewrites that need the types of a node's columns.
 //!
 //! Until its types are coerced, DataFusion gives a CASE or a UNION the type of its first branch. So both get their own
-//! type here, from the bottom up, before anything above them is rewritten.
+//! type here, from the bottom up, before anything that reads them is rewritten, a correlated subquery included.
+
+use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion, TreeNodeRewriter};
+use datafusion::common::{DFSchema, ExprSchema};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::type_coercion::other::get_coerce_type_for_case_expression;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Case, Expr, ExprSchemable, LogicalPlan, cast};
+use datafusion::logical_expr::{Case, Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder, Values, cast};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
+use super::path::lateral_query;
 use super::safeguards::guarded;
 use crate::engine::functions::{Function, as_number, warehouse_cast};
 use crate::sql::Dialect;
 
 pub fn rewrite(plan: LogicalPlan, dialect: Dialect) -> Result<LogicalPlan> {
-    let mut may_be_retyped = false;
-    let rewritten = plan.transform_up_with_subqueries(|mut node| {
+    Ok(Rewriter { dialect, may_be_retyped: false, outer: Vec::new() }.plan(plan)?.data)
+}
+
+struct Rewriter {
+    dialect: Dialect,
+    may_be_retyped: bool,
+    /// The columns of the enclosing queries, innermost last.
+    outer: Vec<DFSchema>,
+}
+
+impl Rewriter {
+    fn plan(&mut self, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+        plan.rewrite(self)
+    }
+
+    fn within(&mut self, outer: DFSchema, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+        self.outer.push(outer);
+        let rewritten = self.plan(plan);
+        self.outer.pop();
+        rewritten
+    }
+
+    fn part(&mut self, mut part: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+        self.may_be_retyped |= matches!(part, Expr::Case(_));
+        if let Expr::OuterReferenceColumn(field, column) = &mut part
+            && let Some(own) = self.outer.iter().rev().find_map(|columns| columns.field_from_column(column).ok())
+        {
+            *field = own.clone();
+        }
+        expression(part, schema, self.dialect)
+    }
+}
+
+impl TreeNodeRewriter for Rewriter {
+    type Node = LogicalPlan;
+
+    fn f_down(&mut self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+        match node {
+            LogicalPlan::Join(join) if lateral_query(&join.right).is_some() => {
+                let left = Arc::new(self.plan(Arc::unwrap_or_clone(join.left))?.data);
+                let right =
+                    Arc::new(self.within(DFSchema::clone(left.schema()), Arc::unwrap_or_clone(join.right))?.data);
+                Ok(Transformed::new(LogicalPlan::Join(Join { left, right, ..join }), true, TreeNodeRecursion::Jump))
+            }
+            other => Ok(Transformed::no(other)),
+        }
+    }
+
+    fn f_up(&mut self, mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         if let LogicalPlan::Union(union) = node {
-            may_be_retyped = true;
+            self.may_be_retyped = true;
             return TypeCoercionRewriter::coerce_union(union).map(Transformed::yes);
         }
         if !node.expressions().iter().all(|expr| matches!(expr, Expr::Column(_) | Expr::Literal(..))) {
             let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
-            let mut of_part = |part| {
-                may_be_retyped |= matches!(part, Expr::Case(_));
-                expression(part, &schema, dialect)
-            };
+            node = node.map_subqueries(|query| self.within(schema.clone(), query))?.data;
             let of_whole = |expr| {
                 let name = names.save(&expr);
-                Ok(expr.transform_up(&mut of_part)?.update_data(|expr| name.restore(expr)))
+                Ok(expr.transform_up(|part| self.part(part, &schema))?.update_data(|expr| name.restore(expr)))
             };
             node = node.map_expressions(of_whole)?.data;
         }
-        Ok(Transformed::yes(if may_be_retyped { node.recompute_schema()? } else { node }))
-    });
-    Ok(rewritten?.data)
+        Ok(Transformed::yes(match node {
+            _ if !self.may_be_retyped => node,
+            LogicalPlan::Values(rows) if has_other_types(&rows) => LogicalPlanBuilder::values(rows.values)?.build()?,
+            _ => node.recompute_schema()?,
+        }))
+    }
+}
+
+fn has_other_types(Values { schema, values }: &Values) -> bool {
+    let mut cells = values.iter().flat_map(|row| row.iter().zip(schema.fields()));
+    cells.any(|(value, field)| value.get_type(&DFSchema::empty()).is_ok_and(|own| own != *field.data_type()))
 }
 
 pub fn expression(mut expr: Expr, schema: &DFSchema, dialect: Dialect) -> Result<Transformed<Expr>> {

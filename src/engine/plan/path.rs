@@ -115,3 +115,12 @@ fn unfiltered_partitions(scan: &TableScan) -> Option<String> {
     (!filtered && !partitions.is_empty())
         .then(|| format!("to read {} with no partition filter; filter on {}", definition.name, partitions.join(" or ")))
 }
+
+/// The query, if a join's right side is LATERAL.
+pub fn lateral_query(side: &LogicalPlan) -> Option<&LogicalPlan> {
+    match side {
+        LogicalPlan::SubqueryAlias(alias) => lateral_query(&alias.input),
+        LogicalPlan::Subquery(lateral) => Some(&lateral.subquery),
+        _ => None,
+    }
+}

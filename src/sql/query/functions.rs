@@ -153,7 +153,7 @@ pub fn rewrite(function: &mut Function, dialect: Dialect) -> Result<Option<Expr>
         }
         ("sum" | "avg", [value]) => {
             **value = call(SUM_INPUT_MARK, [(*value).clone(), Expr::value(Value::Boolean(name == "sum"))]);
-            return Ok((name == "sum").then(|| call(SUM_OUTPUT_MARK, [Expr::Function(function.clone())])));
+            return Ok(Some(call(SUM_OUTPUT_MARK, [Expr::Function(function.clone())])));
         }
         ("convert", _) => unsupported!("CONVERT (write CAST)"),
         ("listagg", [value, ..]) => **value = fill("CAST($1 AS TEXT)", &[value])?,

@@ -8,12 +8,12 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::Result;
 use datafusion::logical_expr::binary::comparison_coercion;
-use datafusion::logical_expr::expr::InList;
+use datafusion::logical_expr::expr::{InList, InSubquery};
 use datafusion::logical_expr::utils::disjunction;
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, Operator, cast, lit};
 use datafusion::scalar::ScalarValue;
 
-use crate::engine::functions::{Function, opaque};
+use crate::engine::functions::{Function, opaque, opaque_with};
 
 /// An expression that means the same as `expr`, whose parts have been through here already.
 pub fn guarded(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -38,6 +38,11 @@ pub fn guarded(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
                 && listed_value(right).is_some_and(|value| listed_value(left) == Some(value)) =>
         {
             **right = opaque(std::mem::take(right));
+        }
+        // The anti-join would stop looking for a NULL if its key were simplified to a constant.
+        Expr::InSubquery(InSubquery { expr: value, negated: true, .. }) if value.try_as_col().is_none() => {
+            let column = value.column_refs().into_iter().min().cloned().map(Expr::Column);
+            **value = opaque_with(std::mem::take(value), column);
         }
         // The remainder by 1 would be 0, even of a decimal.
         Expr::BinaryExpr(BinaryExpr { left, op: Modulo, .. }) if left.get_type(schema)?.is_decimal() => {

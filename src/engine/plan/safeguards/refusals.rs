@@ -7,7 +7,7 @@ use datafusion::logical_expr::utils::{merge_schema, split_conjunction};
 use datafusion::logical_expr::{Expr, ExprSchemable, Join, JoinType, LogicalPlan, Subquery};
 
 use super::correlations::{is_correlated, is_one_row, key_of};
-use crate::engine::plan::path::has_subquery;
+use crate::engine::plan::path::{has_subquery, lateral_query};
 use crate::error::unsupported;
 
 pub fn refuse_unsound(node: &LogicalPlan) -> Result<()> {
@@ -46,11 +46,7 @@ fn refuse_padded_side(node: &LogicalPlan, join: &Join) -> Result<()> {
 
 /// The columns of an inequality would be added to a grouping's keys, which only a semi-join does not mind.
 fn refuse_lateral(side: &LogicalPlan) -> Result<()> {
-    let query = match side {
-        LogicalPlan::SubqueryAlias(alias) => return refuse_lateral(&alias.input),
-        LogicalPlan::Subquery(lateral) => &lateral.subquery,
-        _ => return Ok(()),
-    };
+    let Some(query) = lateral_query(side) else { return Ok(()) };
     let is_loose = |condition: &Expr| condition.contains_outer() && key_of(&mut condition.clone()).is_none();
     let has_loose = |node: &LogicalPlan| Ok(node.expressions().iter().flat_map(split_conjunction).any(is_loose));
     let is_complex =
