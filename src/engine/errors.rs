@@ -14,11 +14,7 @@ impl From<Error> for DataFusionError {
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
-        let mut cause = &error;
-        while let Some(inner) = wrapped(cause) {
-            cause = inner;
-        }
-        match cause {
+        match cause(&error) {
             DataFusionError::External(inner) => {
                 inner.downcast_ref().map_or_else(|| Self::Data(plain(inner)), duplicate)
             }
@@ -31,7 +27,7 @@ impl From<DataFusionError> for Error {
             DataFusionError::Plan(message) if message.starts_with("null_aware") => {
                 Self::Unsupported("NOT IN with a correlated subquery (write NOT EXISTS)".into())
             }
-            DataFusionError::NotImplemented(what) if what.contains("<subquery>") => {
+            DataFusionError::NotImplemented(what) if what.contains("<subquery>") || what.contains("undecorrelated") => {
                 Self::Unsupported("a subquery of this form (write it as a join)".into())
             }
             DataFusionError::NotImplemented(what) => Self::Unsupported(format!("this SQL ({})", plain(what))),
@@ -48,17 +44,31 @@ impl From<DataFusionError> for Error {
     }
 }
 
-fn wrapped(error: &DataFusionError) -> Option<&DataFusionError> {
-    match error {
-        DataFusionError::Context(_, inner) | DataFusionError::Diagnostic(_, inner) => Some(inner),
-        DataFusionError::Shared(inner) => Some(inner),
+/// An error of the optimiser's, on a plan with a correlated subquery. Its names and types have been checked by then,
+/// so a complaint about those is about the join that the optimiser made.
+pub(super) fn of_correlation(error: DataFusionError) -> Error {
+    match cause(&error) {
+        DataFusionError::SchemaError(..) | DataFusionError::Plan(_) => refused_correlation(),
+        _ => error.into(),
+    }
+}
+
+fn refused_correlation() -> Error {
+    Error::Unsupported("a correlated subquery of this form (write it as a join)".into())
+}
+
+fn cause(error: &DataFusionError) -> &DataFusionError {
+    let wrapped = match error {
+        DataFusionError::Context(_, inner) | DataFusionError::Diagnostic(_, inner) => Some(&**inner),
+        DataFusionError::Shared(inner) => Some(&**inner),
         DataFusionError::Collection(all) => all.first(),
         DataFusionError::External(inner) => inner.downcast_ref(),
         DataFusionError::ArrowError(inner, _) if let ArrowError::ExternalError(inner) = &**inner => {
             inner.downcast_ref()
         }
         _ => None,
-    }
+    };
+    wrapped.map_or(error, cause)
 }
 
 /// Without our marks, or the advice to file a bug that DataFusion adds to some mistakes of the user's.
@@ -71,10 +81,9 @@ fn plain(message: &impl ToString) -> String {
 fn schema_error(error: &SchemaError) -> Error {
     match error {
         SchemaError::FieldNotFound { field, .. }
-            if field.relation.as_ref().is_some_and(|table| table.table() == crate::sql::COUNTED_MARK)
-                || field.name.starts_with(super::plan::KEY_PREFIX) =>
+            if field.relation.as_ref().is_some_and(|table| table.table() == crate::sql::COUNTED_MARK) =>
         {
-            Error::Unsupported("a correlated subquery of this form (write it as a join)".into())
+            refused_correlation()
         }
         SchemaError::FieldNotFound { field, valid_fields } => {
             let distance = |other: &&datafusion::common::Column| strsim::damerau_levenshtein(&other.name, &field.name);

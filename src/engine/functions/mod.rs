@@ -34,6 +34,7 @@ use crate::sql::{CLAUSES_MARK, Dialect, ROW_ID_MARK, SAMPLE_ID_MARK};
 use crate::types::DATABASE;
 
 pub const SLICE_NUM: &str = "slice_num";
+const SPELLED_DEPTH_MAX: usize = 8;
 
 type Output = dyn Fn(&[Expr], &[DataType]) -> Result<DataType> + Send + Sync;
 type Invoke = dyn Fn(&[ColumnarValue], &DataType, usize) -> Result<ColumnarValue> + Send + Sync;
@@ -50,6 +51,11 @@ pub struct Function {
     pub expand: Option<Arc<Expand>>,
     /// The operator that the call was written as.
     pub operator: Option<Operator>,
+    /// How many operators lie one within another, down from this call.
+    depth: usize,
+    /// A short name for a deep call. DataFusion spells out each part's name whenever it wants a type, so planning would
+    /// take time in the cube of the length of `a + b + …`.
+    label: Option<String>,
 }
 
 impl Function {
@@ -67,6 +73,8 @@ impl Function {
             invoke: Box::new(invoke),
             expand: None,
             operator: None,
+            depth: 0,
+            label: None,
         }
     }
 
@@ -100,7 +108,14 @@ impl Function {
         Arc::new(ScalarUDF::new_from_impl(self))
     }
 
-    pub fn call(self, arguments: Vec<Expr>) -> Expr {
+    pub fn call(mut self, arguments: Vec<Expr>) -> Expr {
+        if self.operator.is_some() {
+            self.depth = 1 + arguments.iter().map(operator_depth).max().unwrap_or(0);
+        }
+        if self.depth > SPELLED_DEPTH_MAX {
+            let names = arguments.iter().map(Expr::schema_name).join(",");
+            self.label = Some(format!("{}#{:x}", self.name, xxhash_rust::xxh3::xxh3_128(names.as_bytes())));
+        }
         self.into_udf().call(arguments)
     }
 
@@ -112,6 +127,13 @@ impl Function {
 
     pub fn is_called_by(name: &str, expr: &Expr) -> bool {
         Self::called_by(expr).is_some_and(|(function, _)| function.name == name)
+    }
+}
+
+fn operator_depth(expr: &Expr) -> usize {
+    match expr {
+        Expr::Cast(cast) => operator_depth(&cast.expr),
+        _ => Function::called_by(expr).map_or(0, |(function, _)| function.depth),
     }
 }
 
@@ -182,6 +204,11 @@ impl Hash for Function {
 impl ScalarUDFImpl for Function {
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn schema_name(&self, arguments: &[Expr]) -> PlanResult<String> {
+        let spelled = || format!("{}({})", self.name, arguments.iter().map(Expr::schema_name).format(","));
+        Ok(self.label.clone().unwrap_or_else(spelled))
     }
 
     fn signature(&self) -> &Signature {

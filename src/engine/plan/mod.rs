@@ -32,9 +32,10 @@ use futures::{StreamExt, TryStreamExt};
 pub use self::bind::{Bound, bind, bind_view, stored_scan};
 pub use self::explain::{Step, explain};
 use self::path::Path;
-pub use self::safeguards::{KEY_PREFIX, PlainJoinKeys, WhereNamesAreSafe};
+pub use self::safeguards::{PlainJoinKeys, WhereNamesAreSafe};
 pub use self::shortcut::shortcut;
 use super::context::Context;
+use super::errors::of_correlation;
 use super::operators::{Node, Operator, Planner};
 use super::outcome::{Batches, ResultColumn, Rows};
 use super::planners::Physical;
@@ -71,7 +72,10 @@ pub fn simplify(context: &Context<'_>, plan: LogicalPlan, is_simple: bool) -> Re
         true => planners.short_optimizer.optimize(analyzed, &config.with_max_passes(1), |_, _| ())?,
         false => {
             let sound = safeguards::with_sound_correlations(analyzed)?;
-            let optimized = planners.full_optimizer.optimize(sound, &config, |_, _| ())?;
+            let is_correlated = safeguards::has_correlation(&sound);
+            let optimized = planners.full_optimizer.optimize(sound, &config, |_, _| ());
+            let optimized =
+                optimized.map_err(|error| if is_correlated { of_correlation(error) } else { error.into() })?;
             safeguards::with_null_safe_keys(optimized, &config)?
         }
     })

@@ -20,7 +20,7 @@ use crate::engine::plan::path::has_subquery;
 use crate::error::unsupported;
 
 /// Starts the names of the columns that are added for correlated conditions.
-pub const KEY_PREFIX: &str = "\u{1f}key";
+const KEY_PREFIX: &str = "\u{1f}key";
 
 /// Needs the plan's types to be coerced, because a cast on a key matters.
 pub fn with_sound_correlations(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -41,6 +41,14 @@ pub fn with_sound_correlations(plan: LogicalPlan) -> Result<LogicalPlan> {
         other => Ok(Transformed::no(other)),
     });
     Ok(sound?.data)
+}
+
+/// Whether any of its subqueries refers to an outer query.
+pub fn has_correlation(plan: &LogicalPlan) -> bool {
+    let visit = |node: &LogicalPlan| {
+        Ok(if node.contains_outer_reference() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    };
+    plan.apply_with_subqueries(visit).is_ok_and(|end| end == TreeNodeRecursion::Stop)
 }
 
 /// Whether it refers to an outer query. A LATERAL subquery's references are to its neighbours.

@@ -6,7 +6,7 @@ mod names;
 mod null_keys;
 mod refusals;
 
-pub use self::correlations::{KEY_PREFIX, with_sound_correlations};
+pub use self::correlations::{has_correlation, with_sound_correlations};
 pub use self::expressions::guarded;
 pub use self::names::WhereNamesAreSafe;
 pub use self::null_keys::{PlainJoinKeys, with_null_safe_keys};
