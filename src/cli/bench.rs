@@ -10,7 +10,7 @@ use serde_json::json;
 use super::Setup;
 use super::client::Client;
 use super::output::{Format, Outcome, note, paragraph, say, say_json, table};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, invalid};
 use crate::ingest::read_text;
 use crate::lab::{self, CASES, Case, Plan, Report, duration};
 use crate::types::grouped;
@@ -59,6 +59,9 @@ pub struct Arguments {
 impl Arguments {
     pub async fn run(self, setup: Setup) -> Outcome {
         let earlier = self.compare.as_deref().map(saved_report).transpose()?;
+        for folder in self.svg.iter().chain(&self.save).filter_map(|path| path.parent()) {
+            std::fs::metadata(Path::new(".").join(folder)).map_err(|error| Error::file(folder, error))?;
+        }
         let report: Report = match &self.table {
             Some(table) => {
                 let cases = self.cases.iter().map(|case| case.name).unique().collect_vec();
@@ -66,28 +69,27 @@ impl Arguments {
                 Client::with(setup, false, async |client| client.call(Method::POST, "benchmarks/table", request).await)
                     .await?
             }
-            None => self.on_scratch_tables(setup).await?,
+            None => self.on_scratch_tables(setup, earlier.as_ref()).await?,
         };
         if self.format == Format::Json {
             say_json(&report)?
         } else {
             print(&report)?
         }
-        for (path, text) in [(&self.svg, lab::Chart::of(&report).to_string()), (&self.save, json!(report).to_string())]
-        {
+        let verdict = earlier.map_or(Ok(()), |earlier| judge(&report, &earlier));
+        let real = |path: &Option<PathBuf>| path.as_ref().and_then(|path| path.canonicalize().ok());
+        // A run that fails the comparison must not become the baseline.
+        let save = self.save.clone().filter(|_| verdict.is_ok() || real(&self.save) != real(&self.compare));
+        for (path, text) in [(&self.svg, lab::Chart::of(&report).to_string()), (&save, json!(report).to_string())] {
             path.iter().try_for_each(|path| std::fs::write(path, &text).map_err(|error| Error::file(path, error)))?;
         }
-        match earlier.map(|earlier| report.regressions(&earlier)).transpose()? {
-            Some(slower) if slower.is_empty() => note("No timing is slower than the saved one, beyond the noise."),
-            Some(slower) => return Err(Error::Invalid(format!("slower than before: {}", slower.join("; "))).into()),
-            None => {}
-        }
-        Ok(())
+        Ok(verdict?)
     }
 
-    async fn on_scratch_tables(&self, mut setup: Setup) -> Outcome<Report> {
+    async fn on_scratch_tables(&self, mut setup: Setup, earlier: Option<&Report>) -> Outcome<Report> {
         setup.config.store.slices = self.slices.unwrap_or(setup.config.store.slices);
         let (options, usual) = (setup.config.engine_options()?, Plan::default());
+        earlier.map(|earlier| earlier.check_conditions(options.slices, self.skew, self.cold)).transpose()?;
         let plan = Plan {
             cases: match self.cases.as_slice() {
                 [] if self.all => CASES.iter().collect(),
@@ -113,6 +115,18 @@ impl Arguments {
         () = super::serve::stop_signal()? => Err(Error::Cancelled.into()),
         }
     }
+}
+
+fn judge(report: &Report, earlier: &Report) -> Result<()> {
+    let comparison = report.compared_with(earlier)?;
+    if !comparison.unmatched.is_empty() {
+        note(format!("Not compared, for want of a saved timing: {}.", comparison.unmatched.join("; ")));
+    }
+    if !comparison.slower.is_empty() {
+        invalid!("slower than before: {}", comparison.slower.join("; "));
+    }
+    note("No timing is slower than the saved one, beyond the noise.");
+    Ok(())
 }
 
 fn saved_report(path: &Path) -> Result<Report> {

@@ -71,7 +71,8 @@ impl Chart {
         );
         let has_one_n = all.iter().map(|m| m.n).all_equal();
         let series =
-            all.iter().map(|m| (&m.case, m.n)).unique().zip(COLOURS.into_iter().cycle()).map(|((case, n), colour)| {
+            all.iter().unique_by(|m| (&m.case, m.n)).zip(COLOURS.into_iter().cycle()).map(|(first, colour)| {
+                let (case, n) = (&first.case, first.n);
                 let own = all.iter().filter(|m| m.case == *case && m.n == n).sorted_by_key(|m| m.table_rows);
                 let title = |m: &super::Measurement| {
                     format!("{case}: {} at {} rows", duration(m.p50_seconds), grouped(m.table_rows))
@@ -79,7 +80,7 @@ impl Chart {
                 let points =
                     own.map(|m| (sizes.at(m.table_rows as f64), times.at(m.p50_seconds), title(m))).collect_vec();
                 let label_y = points.last().map_or(BOTTOM, |last| last.1);
-                Line { name: if has_one_n { case.clone() } else { format!("{case} {n}") }, colour, points, label_y }
+                Line { name: if has_one_n { case.clone() } else { first.series() }, colour, points, label_y }
             });
         let (mut lines, mut floor) = (series.sorted_by(|a, b| b.label_y.total_cmp(&a.label_y)).collect_vec(), BOTTOM);
         for line in &mut lines {

@@ -90,7 +90,7 @@ pub async fn run<F: Future>(
 pub(crate) async fn run_on(engine: &Arc<Engine>, table: &str, plan: &Plan) -> Result<Report> {
     plan.check()?;
     if let Some(case) = plan.cases.iter().find(|case| !case.fits_any_table()) {
-        invalid!("the case {} needs the lab's own table", case.name);
+        invalid!("the case {} runs only on scratch tables; leave out the table", case.name);
     }
     let table = Study::new(engine, Dialect::Redshift).table(&ObjectName::typed(table))?;
     let (name, rows) = (table.definition.name.as_sql(), table.visible_rows());

@@ -1,11 +1,12 @@
 //! What a run of the lab measured, and what that shows.
 
 use hdrhistogram::Histogram;
+use itertools::Either::{Left, Right};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Plan, Trial};
+use super::{Case, Plan, Trial};
 use crate::error::{Result, invalid};
 use crate::types::counted;
 
@@ -58,6 +59,14 @@ pub struct Report {
     pub finished_at: i64,
 }
 
+/// How a run differs from an earlier one.
+pub struct Comparison {
+    /// A sentence for each timing that is slower by more than the noise of both.
+    pub slower: Vec<String>,
+    /// The timings that the earlier run lacks.
+    pub unmatched: Vec<String>,
+}
+
 impl Measurement {
     pub(super) fn new(trial: &Trial, nanos: &Histogram<u64>, rows_scanned: u64) -> Self {
         let at = |quantile: f64| nanos.value_at_quantile(quantile) as f64 / 1e9;
@@ -75,6 +84,18 @@ impl Measurement {
             max_seconds: at(1.0),
             rows_scanned,
         }
+    }
+
+    /// The case's name, with its `n` if it takes one.
+    pub(super) fn series(&self) -> String {
+        match Case::named(&self.case).is_ok_and(Case::takes_n) {
+            true => format!("{} {}", self.case, self.n),
+            false => self.case.clone(),
+        }
+    }
+
+    fn title(&self) -> String {
+        format!("{} on {}", self.series(), counted(self.table_rows, "row"))
     }
 
     fn beats(&self, other: &Self) -> bool {
@@ -102,37 +123,34 @@ impl Report {
         )
     }
 
-    /// A sentence for each timing that is slower than in `earlier` by more than the noise of both.
-    pub(crate) fn regressions(&self, earlier: &Self) -> Result<Vec<String>> {
-        let pairs = self
-            .measurements
-            .iter()
-            .filter_map(|now| {
-                let is_same =
-                    |then: &&Measurement| (&then.case, then.table_rows, then.n) == (&now.case, now.table_rows, now.n);
-                Some((earlier.measurements.iter().find(is_same)?, now))
-            })
-            .collect_vec();
-        if pairs.is_empty()
-            || (self.slices, self.skew_percent, self.cold) != (earlier.slices, earlier.skew_percent, earlier.cold)
-        {
-            invalid!(
-                "the saved timings are of other cases, sizes, slices, skew or cache; use the flags that made them"
-            );
+    /// Refuses to be compared with a run under other conditions.
+    pub(crate) fn check_conditions(&self, slices: u32, skew_percent: u8, cold: bool) -> Result<()> {
+        let flags = match () {
+            () if self.slices != slices => format!("--slices {}", self.slices),
+            () if self.skew_percent != skew_percent => format!("--skew {}", self.skew_percent),
+            () if self.cold != cold => if self.cold { "--cold" } else { "no --cold" }.into(),
+            () => return Ok(()),
+        };
+        invalid!("the saved timings were made with {flags}; use the same flags")
+    }
+
+    pub(crate) fn compared_with(&self, earlier: &Self) -> Result<Comparison> {
+        earlier.check_conditions(self.slices, self.skew_percent, self.cold)?;
+        let (pairs, unmatched): (Vec<_>, Vec<_>) = self.measurements.iter().partition_map(|now| {
+            let is_same =
+                |then: &&Measurement| (&then.case, then.table_rows, then.n) == (&now.case, now.table_rows, now.n);
+            earlier.measurements.iter().find(is_same).map_or(Right(now.title()), |then| Left((then, now)))
+        });
+        if pairs.is_empty() {
+            invalid!("the saved timings are of other cases, sizes or n; use the --case, --rows and --n that made them");
         }
         let slower = pairs
             .into_iter()
             .filter(|(then, now)| now.p50_interval_seconds[0] > then.p50_interval_seconds[1] * SAME_ACROSS_RUNS_WITHIN);
         let sentence = |(then, now): (&Measurement, &Measurement)| {
-            format!(
-                "{} on {} went from {} to {}",
-                now.case,
-                counted(now.table_rows, "row"),
-                duration(then.p50_seconds),
-                duration(now.p50_seconds)
-            )
+            format!("{} went from {} to {}", now.title(), duration(then.p50_seconds), duration(now.p50_seconds))
         };
-        Ok(slower.map(sentence).collect())
+        Ok(Comparison { slower: slower.map(sentence).collect(), unmatched })
     }
 
     pub(super) fn new(measurements: Vec<Measurement>, slices: u32, plan: &Plan) -> Self {
@@ -142,7 +160,7 @@ impl Report {
             [("limit_fetch", "LIMIT as a fetch task"), ("limit_job", "LIMIT as a job")],
             [("sort_by", "SORT BY"), ("order_by", "ORDER BY")],
             [("join_colocated", "a co-located join"), ("join_shuffled", "a shuffled join")],
-            [("lookup_sorted", "a lookup on the sort key"), ("lookup_unsorted", "one on another column")],
+            [("lookup_sorted", "a lookup on the sort key"), ("lookup_unsorted", "a lookup on another column")],
         ];
         let counts = measurements.iter().map(|measurement| measurement.n).unique().collect_vec();
         let findings = itertools::iproduct!(counts, contests)
@@ -179,6 +197,7 @@ fn compare(measurements: &[Measurement], n: u64, contest: [(&str, &str); 2]) -> 
     let stretches = pairs.chunk_by(|one, next| winner(one) == winner(next)).map(|stretch| {
         let span = |values: [String; 2]| values.into_iter().dedup().join(" to ");
         let sizes = span([stretch[0].0, stretch[stretch.len() - 1].0].map(|m| crate::types::grouped(m.table_rows)));
+        let sizes = if sizes == "1" { "1 row".into() } else { format!("{sizes} rows") };
         let ratios = stretch.iter().map(|(a, b)| (a.p50_seconds / b.p50_seconds).max(b.p50_seconds / a.p50_seconds));
         let ratios = ratios
             .minmax_by(f64::total_cmp)
@@ -186,12 +205,12 @@ fn compare(measurements: &[Measurement], n: u64, contest: [(&str, &str); 2]) -> 
             .map(|(low, high)| span([low, high].map(|ratio| format!("{ratio:.1}"))));
         match winner(&stretch[0]) {
             Some(side) => format!(
-                "{} is {} times as fast as {} at {sizes} rows",
+                "{} is {} times as fast as {} at {sizes}",
                 contest[side].1,
                 ratios.unwrap_or_default(),
                 contest[1 - side].1
             ),
-            None => format!("{} and {} take about the same time at {sizes} rows", contest[0].1, contest[1].1),
+            None => format!("{} and {} take about the same time at {sizes}", contest[0].1, contest[1].1),
         }
     });
     let ending = match (pairs.len(), pairs.iter().filter_map(winner).all_equal()) {
@@ -200,8 +219,7 @@ fn compare(measurements: &[Measurement], n: u64, contest: [(&str, &str); 2]) -> 
         (_, true) => "; they do not cross",
         (_, false) => "; they cross between those sizes",
     };
-    let asked =
-        if super::Case::named(contest[0].0).ok()?.takes_n() { counted(n, "row") } else { "the whole table".into() };
+    let asked = if Case::named(contest[0].0).ok()?.takes_n() { counted(n, "row") } else { "the whole table".into() };
     Some(format!("For {asked}, {}{ending}.", stretches.format(", and ")))
 }
 
@@ -234,8 +252,11 @@ mod tests {
     #[test]
     fn only_a_slowdown_beyond_the_noise_is_a_regression() {
         let (earlier, now) = (report([1.0; 3], [1.0; 3]), report([1.2, 0.5, 2.0], [1.0; 3]));
-        assert_eq!(now.regressions(&earlier).unwrap(), ["top on 100,000 rows went from 1.00 s to 2.00 s"]);
-        assert!(now.regressions(&Report { cold: true, ..earlier }).is_err());
+        assert_eq!(now.compared_with(&earlier).unwrap().slower, ["top 10 on 100,000 rows went from 1.00 s to 2.00 s"]);
+        let fewer = Report { measurements: earlier.measurements[1..].to_vec(), ..earlier.clone() };
+        assert_eq!(now.compared_with(&fewer).unwrap().unmatched, ["top 10 on 1,000 rows"]);
+        let refusal = now.compared_with(&Report { cold: true, ..earlier }).err().unwrap();
+        assert!(refusal.to_string().contains("made with --cold"));
     }
 
     #[test]

@@ -95,11 +95,17 @@ fn every_case_gives_its_answer_and_a_saved_run_is_compared() {
     for (seconds, status) in [(1e3, 0), (1e-9, 1)] {
         saved["measurements"][0]["p50_interval_seconds"] = serde_json::json!([seconds, seconds]);
         std::fs::write(home.path().join("all.json"), saved.to_string()).unwrap();
-        assert_eq!(bench("--case top --rows 3000 --skew 40 --cold --compare all.json").0, status);
+        assert_eq!(bench("--case top --rows 3000 --skew 40 --cold --compare all.json --save all.json").0, status);
+        let is_kept = std::fs::read_to_string(home.path().join("all.json")).unwrap() == saved.to_string();
+        assert_eq!(is_kept, status == 1);
+    }
+    for (flags, fault) in [("--compare all.json", "made with --skew 40"), ("--save none/all.json", "none")] {
+        let (status, out, error) = bench(flags);
+        assert!(status == 1 && out.is_empty() && error.contains(fault), "{error}");
     }
     skewd(home.path(), &["sql", "-c", "CREATE TABLE mine AS SELECT 'x' AS word FROM generate_series(1, 1234)"]);
     assert!(bench("--table mine --case sample").1.contains("1,234"));
-    assert!(bench("--table mine --case order_by").2.contains("needs the lab's own table"));
+    assert!(bench("--table mine --case order_by").2.contains("runs only on scratch tables"));
 }
 
 #[test]
