@@ -24,10 +24,20 @@ impl From<DataFusionError> for Error {
             DataFusionError::Plan(message) if let Some(rest) = message.strip_prefix("Invalid function '") => {
                 Self::NotFound { kind: "function", name: rest.split('\'').next().unwrap_or_default().into() }
             }
+            // The rest of the message spells out our macros.
+            DataFusionError::Plan(message)
+                if let Some((start, _)) = message.split_once(" must appear in the GROUP BY clause")
+                    && let Some((_, column)) = start.split_once("column \"") =>
+            {
+                let column = plain(&column.trim_end_matches('"'));
+                Self::Invalid(format!("column {column} must be in the GROUP BY, or inside an aggregate"))
+            }
             DataFusionError::Plan(message) if message.starts_with("null_aware") => {
                 Self::Unsupported("NOT IN with a correlated subquery (write NOT EXISTS)".into())
             }
-            DataFusionError::NotImplemented(what) if what.contains("<subquery>") || what.contains("undecorrelated") => {
+            DataFusionError::NotImplemented(what)
+                if ["<subquery>", "undecorrelated", "OuterReferenceColumn"].iter().any(|part| what.contains(part)) =>
+            {
                 Self::Unsupported("a subquery of this form (write it as a join)".into())
             }
             DataFusionError::NotImplemented(what) => Self::Unsupported(format!("this SQL ({})", plain(what))),

@@ -157,7 +157,7 @@ impl Arithmetic {
             (_, Some(_))
                 if !divides
                     && let Ok((a, b)) =
-                        BinaryTypeCoercer::new(&left_type, &operator, &right_type).get_input_types() =>
+                        BinaryTypeCoercer::new(&left_type, &Operator::Plus, &right_type).get_input_types() =>
             {
                 decimals::exact(operator).call(vec![widened(left, &left_type, &a), widened(right, &right_type, &b)])
             }

@@ -19,14 +19,14 @@ const QUOTIENT_SCALE_MIN: i16 = 4;
 /// The sum, difference or product of two decimals, with the type that DataFusion's operator gives it.
 pub fn exact(operator: Operator) -> Function {
     let output = move |_: &[Expr], types: &[DataType]| {
-        Ok(BinaryTypeCoercer::new(&types[0], &operator, &types[1]).get_result_type()?)
+        BinaryTypeCoercer::new(&types[0], &operator, &types[1]).get_result_type().map_err(|_| too_many_digits())
     };
     let invoke = move |values: &[ColumnarValue], output: &DataType, _| {
         let compute = |a: &dyn Datum, b: &dyn Datum| match of_narrow(a, operator, b) {
             Some(results) => Ok(Arc::new(results.with_data_type(output.clone())) as ArrayRef),
             None => of_wide(a, operator, b),
         };
-        Ok(apply(&values[0], &values[1], compute)?)
+        apply(&values[0], &values[1], compute).map_err(|_| too_many_digits())
     };
     Function { operator: Some(operator), ..Function::new(format!("decimal{operator}"), output, invoke) }
 }
@@ -65,10 +65,15 @@ fn pairwise(a: Operand<'_>, b: Operand<'_>, of: impl Fn(i128, i128) -> i128) -> 
 
 fn of_wide(a: &dyn Datum, operator: Operator, b: &dyn Datum) -> Result<ArrayRef, ArrowError> {
     let results = checked_kernel(operator)(a, b)?;
-    match results.as_primitive::<Decimal128Type>().validate_decimal_precision(DECIMAL_DIGITS_MAX) {
-        Ok(()) => Ok(results),
-        Err(_) => Err(ArrowError::ArithmeticOverflow(format!("a decimal has over {DECIMAL_DIGITS_MAX} digits"))),
-    }
+    results.as_primitive::<Decimal128Type>().validate_decimal_precision(DECIMAL_DIGITS_MAX)?;
+    Ok(results)
+}
+
+pub fn too_many_digits() -> Error {
+    Error::Data(format!(
+        "numeric overflow (a decimal has over {DECIMAL_DIGITS_MAX} digits, with those after the point); \
+         cast its operands to a smaller scale, or to float"
+    ))
 }
 
 pub fn quotient() -> Function {

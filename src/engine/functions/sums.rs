@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type, i256};
-use arrow::error::ArrowError;
 use datafusion::logical_expr::{ColumnarValue, Expr, cast, lit};
 
+use super::decimals::too_many_digits;
 use super::macros::expanding;
 use super::{Function, as_number, cast_to};
-use crate::error::{Error, Result, invalid};
+use crate::error::{Error, Result, invalid, unsupported};
 use crate::sql::Dialect;
 use crate::types::DECIMAL_DIGITS_MAX;
 
@@ -28,6 +28,10 @@ pub fn input(name: &str, dialect: Dialect) -> Function {
                 invalid!("text cannot be summed or averaged; cast it, or SET dialect = hive")
             }
             ref text if text.is_string() => cast(as_number(value, dialect)?.0, DataType::Float64),
+            DataType::Boolean | DataType::Date32 | DataType::Timestamp(..) => {
+                invalid!("a boolean, date or timestamp cannot be summed or averaged; cast it to a number")
+            }
+            DataType::Interval(_) if !is_sum => unsupported!("avg of intervals (divide their sum by their count)"),
             DataType::Int64 | DataType::UInt64 if is_sum => widen_bigint().call(vec![cast(value, DataType::Int64)]),
             DataType::Decimal128(BIGINT_DIGITS, 0) => cast(value, DataType::Decimal128(BIGINT_DIGITS + 1, 0)),
             DataType::Decimal128(digits, _) if digits + SPARE_DIGITS > DECIMAL_DIGITS_MAX => {
@@ -100,8 +104,5 @@ fn narrow_decimal() -> Function {
         }
         ref other => other.clone(),
     };
-    resizing("to_decimal", output, |results, output| {
-        let too_large = || format!("a sum or average has over {DECIMAL_DIGITS_MAX} digits");
-        cast_to(results, &output).map_err(|_| ArrowError::ArithmeticOverflow(too_large()).into())
-    })
+    resizing("to_decimal", output, |results, output| cast_to(results, &output).map_err(|_| too_many_digits()))
 }

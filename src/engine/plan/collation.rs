@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::functions::string::expr_fn::{rtrim, upper};
 use datafusion::functions_aggregate::expr_fn::min;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Aggregate, Case, Distinct, Expr, LogicalPlan, Operator as Op, Projection};
+use datafusion::logical_expr::expr::{InSubquery, SetComparison};
+use datafusion::logical_expr::{
+    Aggregate, Case, Distinct, Expr, Join, LogicalPlan, Operator as Op, Projection, Subquery,
+};
 
-use super::origin::origin_of;
+use super::named::map_named;
+use super::origin::{first_origin, origin_of};
+use super::path::lateral_query;
 use crate::engine::functions::Function;
 use crate::engine::operators::{Node, Operator};
 use crate::store::ColumnDefinition;
@@ -21,21 +25,34 @@ pub fn is_collated(column: &ColumnDefinition) -> bool {
 
 /// Works from the top, while each node's inputs still show where their columns come from.
 pub fn apply(plan: LogicalPlan) -> Result<LogicalPlan> {
-    Ok(plan.transform_down_with_subqueries(node)?.data)
+    Ok(within(&[], plan)?.data)
 }
 
-fn node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let (before, names) = (plan.clone(), NamePreserver::new(&plan));
-    let collation = Collation(&before);
+/// `outer` has the nodes that the plan is a subquery of, innermost last.
+fn within(outer: &[LogicalPlan], plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    plan.transform_down(|plan| {
+        let before = plan.clone();
+        let inside = |query| within(&[outer, std::slice::from_ref(&before)].concat(), query);
+        match node(plan, &Collation { node: &before, outer })?.data.map_subqueries(inside)?.data {
+            LogicalPlan::Join(join) if lateral_query(&join.right).is_some() => {
+                let left = Arc::new(within(outer, Arc::unwrap_or_clone(join.left))?.data);
+                let right = Arc::new(inside(Arc::unwrap_or_clone(join.right))?.data);
+                Ok(Transformed::new(LogicalPlan::Join(Join { left, right, ..join }), true, TreeNodeRecursion::Jump))
+            }
+            other => Ok(Transformed::yes(other)),
+        }
+    })
+}
+
+fn node(plan: LogicalPlan, collation: &Collation<'_>) -> Result<Transformed<LogicalPlan>> {
     let orders = matches!(plan, LogicalPlan::Sort(_))
         || Node::of(&plan).is_some_and(|node| matches!(node.operator, Operator::Reduce { .. } | Operator::Ties { .. }));
-    let rewritten = plan.map_expressions(|expr| {
-        let name = names.save(&expr);
+    let rewritten = map_named(plan, &mut |expr| {
         let mut expr = expr.transform_up(|part| Ok(Transformed::yes(collation.comparisons(part))))?.data;
         if orders {
             collation.fold(&mut expr);
         }
-        Ok(Transformed::yes(name.restore(expr)))
+        Ok(Transformed::yes(expr))
     })?;
     rewritten.map_data(|mut plan| match &mut plan {
         LogicalPlan::Join(join) => {
@@ -54,9 +71,23 @@ fn node(plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 }
 
 /// Knows the columns of one node's inputs.
-struct Collation<'a>(&'a LogicalPlan);
+struct Collation<'a> {
+    node: &'a LogicalPlan,
+    outer: &'a [LogicalPlan],
+}
 
 impl Collation<'_> {
+    fn origin<'e>(&'e self, expr: &'e Expr) -> Option<&'e ColumnDefinition> {
+        match expr {
+            Expr::ScalarSubquery(query) => first_origin(&query.subquery),
+            Expr::OuterReferenceColumn(_, column) => {
+                let has_it = |node: &&LogicalPlan| node.inputs().iter().any(|input| input.schema().has_column(column));
+                origin_of(&column.clone().into(), self.outer.iter().rfind(has_it)?)
+            }
+            _ => origin_of(expr, self.node),
+        }
+    }
+
     fn ignores_case(&self, expr: &Expr) -> bool {
         match expr {
             // Teradata carries a column's case rule through the functions that cut its text.
@@ -65,14 +96,8 @@ impl Collation<'_> {
             {
                 call.args.first().is_some_and(|text| self.ignores_case(text))
             }
-            Expr::ScalarSubquery(query) => self.first_column_ignores_case(&query.subquery),
-            _ => origin_of(expr, self.0).is_some_and(|column| column.ignores_case),
+            _ => self.origin(expr).is_some_and(|column| column.ignores_case),
         }
-    }
-
-    fn first_column_ignores_case(&self, query: &Arc<LogicalPlan>) -> bool {
-        let reader = LogicalPlan::Distinct(Distinct::All(query.clone()));
-        query.schema().columns().into_iter().next().is_some_and(|first| Collation(&reader).ignores_case(&first.into()))
     }
 
     fn fold(&self, expr: &mut Expr) {
@@ -85,10 +110,10 @@ impl Collation<'_> {
     fn align<'e>(&self, exprs: impl IntoIterator<Item = &'e mut Expr>) {
         let mut exprs: Vec<&mut Expr> = exprs.into_iter().collect();
         let is_padded = |expr: &Expr| {
-            origin_of(expr, self.0).is_some_and(|column| matches!(column.column.column_type, ColumnType::Char(_)))
+            self.origin(expr).is_some_and(|column| matches!(column.column.column_type, ColumnType::Char(_)))
         };
         let is_unpadded_text = |expr: &Expr| {
-            !is_padded(expr) && origin_of(expr, self.0).is_some_and(|column| column.column.column_type.is_text())
+            !is_padded(expr) && self.origin(expr).is_some_and(|column| column.column.column_type.is_text())
         };
         let (padded, folded) =
             (exprs.iter().any(|expr| is_padded(expr)), exprs.iter().any(|expr| self.ignores_case(expr)));
@@ -103,6 +128,22 @@ impl Collation<'_> {
             if folded {
                 **expr = upper(std::mem::take(expr));
             }
+        }
+    }
+
+    /// Aligns a value with the rows of a subquery.
+    fn align_rows(&self, value: &mut Expr, rows: &mut Subquery) {
+        let mut item = Expr::ScalarSubquery(rows.clone());
+        self.align([value, &mut item]);
+        let columns = rows.subquery.schema().columns();
+        let of_column = |part| {
+            Ok(Transformed::yes(if let Expr::ScalarSubquery(_) = part { columns[0].clone().into() } else { part }))
+        };
+        if matches!(item, Expr::ScalarFunction(_))
+            && let Ok(item) = item.transform_up(of_column)
+            && let Ok(aligned) = Projection::try_new(vec![item.data], rows.subquery.clone())
+        {
+            rows.subquery = Arc::new(LogicalPlan::Projection(aligned));
         }
     }
 
@@ -130,15 +171,8 @@ impl Collation<'_> {
             Expr::Case(Case { expr: Some(operand), when_then_expr, .. }) => {
                 self.align([&mut **operand].into_iter().chain(when_then_expr.iter_mut().map(|(when, _)| &mut **when)));
             }
-            Expr::InSubquery(test)
-                if self.ignores_case(&test.expr) || self.first_column_ignores_case(&test.subquery.subquery) =>
-            {
-                let query = &mut test.subquery.subquery;
-                let folded = query.schema().columns().into_iter().map(|column| upper(column.into())).collect();
-                if let Ok(projection) = Projection::try_new(folded, query.clone()) {
-                    (*query, *test.expr) = (Arc::new(LogicalPlan::Projection(projection)), upper(*test.expr.clone()));
-                }
-            }
+            Expr::InSubquery(InSubquery { expr: value, subquery, .. })
+            | Expr::SetComparison(SetComparison { expr: value, subquery, .. }) => self.align_rows(value, subquery),
             Expr::AggregateFunction(call) if call.params.distinct && call.func.name() == "count" => {
                 call.params.args.iter_mut().for_each(|argument| self.fold(argument));
             }
@@ -176,7 +210,7 @@ impl Collation<'_> {
         }
         let grouped = LogicalPlan::Aggregate(Aggregate::try_new(input.clone(), folded, computed)?);
         let (columns, sources) = (grouped.schema().columns(), sources.into_iter().chain(keys.len()..));
-        let shown = self.0.schema().columns().into_iter().zip(sources);
+        let shown = self.node.schema().columns().into_iter().zip(sources);
         let items = shown
             .map(|(shown, source)| Expr::from(columns[source].clone()).alias_qualified(shown.relation, shown.name));
         Ok(Some(LogicalPlan::Projection(Projection::try_new(items.collect(), Arc::new(grouped))?)))

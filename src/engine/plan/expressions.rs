@@ -9,12 +9,12 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion, TreeNodeRewriter};
 use datafusion::common::{DFSchema, ExprSchema};
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::type_coercion::other::get_coerce_type_for_case_expression;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder, Values, cast};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
+use super::named::map_named;
 use super::path::lateral_query;
 use super::safeguards::guarded;
 use crate::engine::functions::{Function, as_number, warehouse_cast};
@@ -75,13 +75,9 @@ impl TreeNodeRewriter for Rewriter {
             return TypeCoercionRewriter::coerce_union(union).map(Transformed::yes);
         }
         if !node.expressions().iter().all(|expr| matches!(expr, Expr::Column(_) | Expr::Literal(..))) {
-            let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
+            let schema = merge_schema(&node.inputs());
             node = node.map_subqueries(|query| self.within(schema.clone(), query))?.data;
-            let of_whole = |expr| {
-                let name = names.save(&expr);
-                Ok(expr.transform_up(|part| self.part(part, &schema))?.update_data(|expr| name.restore(expr)))
-            };
-            node = node.map_expressions(of_whole)?.data;
+            node = map_named(node, &mut |expr| expr.transform_up(|part| self.part(part, &schema)))?.data;
         }
         Ok(Transformed::yes(match node {
             _ if !self.may_be_retyped => node,

@@ -6,9 +6,9 @@ use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::provider_as_source;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Projection, TableScan};
 
+use super::named::map_named;
 use crate::engine::functions::{Function, SLICE_NUM};
 use crate::engine::scan::{Hidden, StoredTable};
 use crate::error::invalid;
@@ -27,13 +27,10 @@ fn resolve_one(node: LogicalPlan, function: &str, hidden: Hidden) -> Result<Tran
     if !node.expressions().iter().any(|expr| calls(expr, function)) {
         return Ok(Transformed::no(node));
     }
-    let (shown, names) = (node.schema().columns(), NamePreserver::new(&node));
+    let shown = node.schema().columns();
     let Some(node) = widen_first_input(node, hidden)? else { invalid!("slice_num() needs the rows of a stored table") };
     let column = column_of(node.inputs()[0], hidden);
-    let node = node.map_expressions(|expr| {
-        let name = names.save(&expr);
-        Ok(replace_calls(expr, function, &column)?.update_data(|expr| name.restore(expr)))
-    })?;
+    let node = map_named(node, &mut |expr| replace_calls(expr, function, &column))?;
     Ok(Transformed::yes(only(shown, node.data.recompute_schema()?)?))
 }
 

@@ -12,12 +12,12 @@ use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::expr::WindowFunction;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
     Expr, ExprFunctionExt, Filter, JoinType, LogicalPlan, LogicalPlanBuilder, Subquery, lit, when,
 };
 
 use super::hidden::only;
+use super::named::map_named;
 use crate::engine::functions::Function;
 use crate::error::Error;
 
@@ -31,16 +31,14 @@ pub fn resolve(plan: LogicalPlan) -> Result<LogicalPlan> {
         if !matches!(node, LogicalPlan::Projection(_) | LogicalPlan::Filter(_)) || !super::path::has_subquery(&node) {
             return Ok(Transformed::no(node));
         }
-        let (shown, names, mut input) = (node.schema().columns(), NamePreserver::new(&node), node.inputs()[0].clone());
-        let node = node.map_expressions(|expr| {
-            let name = names.save(&expr);
-            let replaced = expr.transform_up(|part| {
+        let (shown, mut input) = (node.schema().columns(), node.inputs()[0].clone());
+        let node = map_named(node, &mut |expr| {
+            expr.transform_up(|part| {
                 let Expr::ScalarSubquery(subquery) = &part else { return Ok(Transformed::no(part)) };
                 let Some((value, filter)) = as_lookup(subquery) else { return Ok(Transformed::no(part)) };
                 count += 1;
                 look_up(&mut input, value, filter, count).map(Transformed::yes)
-            });
-            Ok(replaced?.update_data(|expr| name.restore(expr)))
+            })
         })?;
         node.map_data(|node| {
             only(shown, node.map_children(|_| Ok(Transformed::yes(input.clone())))?.data.recompute_schema()?)
@@ -52,18 +50,16 @@ pub fn resolve(plan: LogicalPlan) -> Result<LogicalPlan> {
 /// DataFusion joins a correlated subquery only for a projection or a filter, so an aggregate's are computed below it.
 fn out_of_aggregate(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Aggregate(aggregate) = &node else { return Ok(Transformed::no(node)) };
-    let (input, names, mut computed) = (aggregate.input.clone(), NamePreserver::new(&node), Vec::new());
-    let node = node.map_expressions(|expr| {
-        let name = names.save(&expr);
-        let replaced = expr.transform_up(|part| match &part {
+    let (input, mut computed) = (aggregate.input.clone(), Vec::new());
+    let node = map_named(node, &mut |expr| {
+        expr.transform_up(|part| match &part {
             Expr::ScalarSubquery(subquery) if !subquery.outer_ref_columns.is_empty() => {
                 let column = Column::new_unqualified(format!("\u{1f}subquery{}", computed.len()));
                 computed.push(part.alias(&column.name));
                 Ok(Transformed::yes(column.into()))
             }
             _ => Ok(Transformed::no(part)),
-        });
-        Ok(replaced?.update_data(|expr| name.restore(expr)))
+        })
     })?;
     node.map_data(|node| {
         if computed.is_empty() {

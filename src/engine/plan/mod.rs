@@ -12,6 +12,7 @@ mod hidden;
 mod lateral;
 mod layout;
 mod lookups;
+mod named;
 mod origin;
 mod path;
 mod pushdown;

@@ -26,6 +26,11 @@ pub fn origin_of<'a>(expr: &Expr, node: &'a LogicalPlan) -> Option<&'a ColumnDef
     through(expr, node, true)
 }
 
+/// The stored column behind a plan's first column.
+pub fn first_origin(plan: &LogicalPlan) -> Option<&ColumnDefinition> {
+    plan.schema().fields().first().and_then(|_| origin(plan, 0, true))
+}
+
 /// With `loosely`, a union is taken to be like its first branch.
 fn origin(plan: &LogicalPlan, at: usize, loosely: bool) -> Option<&ColumnDefinition> {
     let (qualifier, field) = plan.schema().qualified_field(at);

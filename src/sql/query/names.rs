@@ -55,6 +55,25 @@ pub fn name_columns(select: &mut Select, dialect: Dialect) {
     }
 }
 
+/// After DISTINCT, DataFusion finds a computed key of the ORDER BY in the select list only by its name.
+pub fn order_distinct_by_names(query: &mut Query) {
+    let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(keys), .. })) =
+        (&*query.body, &mut query.order_by)
+    else {
+        return;
+    };
+    let is_computed = |key: &Expr| column_of(key).is_none() && !matches!(key, Expr::Value(_));
+    for key in keys.iter_mut().filter(|key| select.distinct.is_some() && is_computed(&key.expr)) {
+        let name = select.projection.iter().find_map(|item| match item {
+            SelectItem::ExprWithAlias { expr, alias } if *expr == key.expr => Some(alias),
+            _ => None,
+        });
+        if let Some(name) = name {
+            key.expr = Expr::Identifier(name.clone());
+        }
+    }
+}
+
 /// DataFusion finds `t.*` only if `t` is spelled just as in the FROM, with its schema or without.
 pub fn spell_wildcards_as_their_tables(select: &mut Select) {
     let relations =

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::names::{function_name, name_columns, spell_wildcards_as_their_tables};
+use super::names::{function_name, name_columns, order_distinct_by_names, spell_wildcards_as_their_tables};
 use super::patterns::{similar_to, undouble_backslashes};
 use super::{LATERAL_MARK, functions, subqueries};
 use crate::error::{Error, Result, unsupported};
@@ -46,6 +46,11 @@ impl VisitorMut for Rewriter {
                 "a statement inside a query",
             ),
         ]))
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        order_distinct_by_names(query);
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
