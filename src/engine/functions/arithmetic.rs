@@ -134,8 +134,13 @@ impl Arithmetic {
         let small_divisor = digits.is_some_and(|(_, (precision, _))| precision <= 10) && left_type == DataType::Int32;
         let divides = matches!(operator, Operator::Divide | Operator::Modulo);
         // Hive's division by zero is NULL.
-        let right =
-            if divides && self.0 == Dialect::Hive { nullif(right, cast(lit(0), right_type.clone())) } else { right };
+        let zero = || cast(lit(0), right_type.clone());
+        let right = match divides && self.0 == Dialect::Hive {
+            // Adding 0 turns a float's −0 into 0.
+            true if right_type.is_floating() => nullif(right + zero(), zero()),
+            true => nullif(right, zero()),
+            false => right,
+        };
         let binary = |left, right| binary_expr(left, operator, right);
         let double = |expr| cast(expr, DataType::Float64);
         let widened = |expr, own: &DataType, to: &DataType| if own == to { expr } else { cast(expr, to.clone()) };

@@ -11,7 +11,7 @@ use datafusion::scalar::ScalarValue;
 
 use super::{Function, as_number, sums, warehouse_cast};
 use crate::error::{Error, Result, invalid};
-use crate::sql::{Dialect, SUM_INPUT_MARK, SUM_OUTPUT_MARK};
+use crate::sql::{CAST_MARK, Dialect, SUM_INPUT_MARK, SUM_OUTPUT_MARK};
 
 /// A macro: `expand` gives the expression that replaces a call.
 pub fn expanding(
@@ -32,6 +32,7 @@ pub fn constant(name: &str, value: ScalarValue) -> Function {
 
 pub fn find(name: &str, dialect: Dialect) -> Option<Function> {
     Some(match name {
+        CAST_MARK => expanding(name, |mut values, _| Ok(values.swap_remove(0))),
         SUM_INPUT_MARK => sums::input(name, dialect),
         SUM_OUTPUT_MARK => sums::output(name),
         "trunc" => expanding(name, |mut values, types| match types {

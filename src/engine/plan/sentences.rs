@@ -5,6 +5,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{BinaryExpr, Expr, FetchType, Join, JoinType, LogicalPlan, SortExpr, TableScan};
 use itertools::Itertools;
 
+use super::safeguards::UNSIGNED_ZERO;
 use crate::engine::functions::{Function, OPAQUE, is_resizing};
 use crate::engine::operators::{Node, Operator};
 use crate::engine::scan::{Access, StoredTable};
@@ -27,7 +28,12 @@ fn written(expr: &Expr) -> String {
             (_, Some((Function { operator: Some(operator), .. }, [left, right]))) => {
                 Expr::BinaryExpr(BinaryExpr::new(Box::new(left.clone()), *operator, Box::new(right.clone())))
             }
-            (_, Some((_, [value, ..]))) if is_resizing(&part) || Function::is_called_by(OPAQUE, &part) => value.clone(),
+            (_, Some((_, [value, ..])))
+                if is_resizing(&part)
+                    || [OPAQUE, UNSIGNED_ZERO].iter().any(|name| Function::is_called_by(name, &part)) =>
+            {
+                value.clone()
+            }
             (Expr::Cast(cast), _) => *cast.expr.clone(),
             (Expr::Alias(alias), _) => *alias.expr.clone(),
             (Expr::Column(column), _) => word(column.name.clone()),

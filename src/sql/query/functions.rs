@@ -7,10 +7,12 @@ use sqlparser::tokenizer::Location;
 
 use super::names::function_name;
 use super::patterns::undouble_backslashes;
-use super::{SUM_INPUT_MARK, SUM_OUTPUT_MARK};
+use super::subqueries::names_a_column;
+use super::{CAST_MARK, SUM_INPUT_MARK, SUM_OUTPUT_MARK};
 use crate::error::{Error, Result, invalid, unsupported};
 use crate::sql::Dialect::{self, Hive, Teradata};
 use crate::sql::ast::*;
+use crate::sql::column_type_of;
 use crate::sql::tokens::{nodes_of, parse_all};
 use crate::types::strftime_pattern;
 
@@ -268,6 +270,18 @@ fn date_unit(part: &str) -> &str {
         "ms" | "msec" | "millisec" | "milliseconds" => "millisecond",
         "us" | "usec" | "microsec" | "microseconds" => "microsecond",
         other => other,
+    }
+}
+
+/// DataFusion names a cast as it does its operand, and would refuse `max(a::float)` beside `max(a)` as a repeat.
+pub fn name_cast(expr: &mut Expr, dialect: Dialect) {
+    if let Expr::Cast { expr: operand, data_type, .. } = expr
+        && names_a_column(operand)
+    {
+        let plain = std::mem::replace(&mut **operand, Expr::value(Value::Null));
+        // Two spellings of one type must still match, as an item does its key in the GROUP BY.
+        let to = column_type_of(data_type, dialect).map_or_else(|| data_type.to_string(), |to| to.arrow().to_string());
+        **operand = call(CAST_MARK, [plain, text(&to)]);
     }
 }
 

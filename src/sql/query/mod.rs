@@ -35,6 +35,7 @@ pub const ROW_ID_MARK: &str = "\u{1f}row_id";
 pub const LATERAL_MARK: &str = "\u{1f}lateral";
 /// The alias of a subquery whose rows are counted to decide an IN or an EXISTS.
 pub const COUNTED_MARK: &str = "\u{1f}counted";
+pub const CAST_MARK: &str = "\u{1f}cast";
 pub const SUM_INPUT_MARK: &str = "\u{1f}sum_input";
 pub const SUM_OUTPUT_MARK: &str = "\u{1f}sum_output";
 

@@ -115,7 +115,9 @@ impl VisitorMut for Rewriter {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        flow(self.expression(expr).map(|rewritten| rewritten.into_iter().for_each(|new| *expr = new)))
+        let rewritten = self.expression(expr).map(|rewritten| rewritten.into_iter().for_each(|new| *expr = new));
+        functions::name_cast(expr, self.dialect);
+        flow(rewritten)
     }
 }
 

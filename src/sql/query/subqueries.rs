@@ -77,7 +77,7 @@ fn condition(expr: &mut Expr, is_required: bool) -> Result<()> {
     }
 }
 
-fn names_a_column(value: &Expr) -> bool {
+pub fn names_a_column(value: &Expr) -> bool {
     let found = visit_expressions(value, |part| match part {
         Expr::Identifier(_) | Expr::CompoundIdentifier(_) => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),

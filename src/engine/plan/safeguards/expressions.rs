@@ -13,11 +13,13 @@ use datafusion::logical_expr::utils::disjunction;
 use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, Operator, cast, lit};
 use datafusion::scalar::ScalarValue;
 
+use super::zeros::merge_zeros;
 use crate::engine::functions::{Function, opaque, opaque_with};
 
 /// An expression that means the same as `expr`, whose parts have been through here already.
 pub fn guarded(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     use Operator::*;
+    merge_zeros(&mut expr, schema)?;
     match &mut expr {
         // Two lists on one value are merged as if items that are spelled differently were unequal, and none were NULL.
         // A list also takes any CASE among its items for a constant.
