@@ -94,9 +94,10 @@ fn every_case_gives_its_answer_and_a_saved_run_is_compared() {
         serde_json::from_slice(&std::fs::read(home.path().join("all.json")).unwrap()).unwrap();
     for (seconds, status) in [(1e3, 0), (1e-9, 1)] {
         saved["measurements"][0]["p50_interval_seconds"] = serde_json::json!([seconds, seconds]);
-        std::fs::write(home.path().join("all.json"), saved.to_string()).unwrap();
+        let baseline = saved.to_string();
+        std::fs::write(home.path().join("all.json"), &baseline).unwrap();
         assert_eq!(bench("--case top --rows 3000 --skew 40 --cold --compare all.json --save all.json").0, status);
-        let is_kept = std::fs::read_to_string(home.path().join("all.json")).unwrap() == saved.to_string();
+        let is_kept = std::fs::read_to_string(home.path().join("all.json")).unwrap() == baseline;
         assert_eq!(is_kept, status == 1);
     }
     for (flags, fault) in [("--compare all.json", "made with --skew 40"), ("--save none/all.json", "none")] {

@@ -22,6 +22,9 @@ use crate::error::unsupported;
 /// Starts the names of the columns that are added for correlated conditions.
 const KEY_PREFIX: &str = "\u{1f}key";
 
+/// Replaces a part of a condition by a new column, which is computed below the condition's filter.
+type Rename<'a> = &'a mut dyn FnMut(&mut Expr);
+
 /// Needs the plan's types to be coerced, because a cast on a key matters.
 pub fn with_sound_correlations(plan: LogicalPlan) -> Result<LogicalPlan> {
     if !plan.exists(|node| Ok(has_subquery(node) || matches!(node, LogicalPlan::Subquery(_))))? {
@@ -107,7 +110,7 @@ fn with_correlation_above_join(node: LogicalPlan) -> Result<Transformed<LogicalP
 }
 
 /// A lifted column loses its table's name, so two tables' `id` would become one.
-fn shares_its_name(condition: &mut Expr, schema: &DFSchema, rename: &mut dyn FnMut(&mut Expr)) -> Result<()> {
+fn shares_its_name(condition: &mut Expr, schema: &DFSchema, rename: Rename<'_>) -> Result<()> {
     let renamed = std::mem::take(condition).transform_up(|mut part| {
         if part.try_as_col().is_some_and(|column| schema.fields_with_unqualified_name(&column.name).len() > 1) {
             rename(&mut part);
@@ -129,7 +132,7 @@ fn with_plain_keys(node: LogicalPlan, names: &mut dyn Iterator<Item = String>) -
     }
 }
 
-fn merges_values(condition: &mut Expr, schema: &DFSchema, rename: &mut dyn FnMut(&mut Expr)) -> Result<()> {
+fn merges_values(condition: &mut Expr, schema: &DFSchema, rename: Rename<'_>) -> Result<()> {
     let is_exact = |of: &DataType| of.is_integer() || of.is_decimal();
     match key_of(condition) {
         None | Some(Expr::Column(_)) => {}
@@ -145,7 +148,7 @@ fn merges_values(condition: &mut Expr, schema: &DFSchema, rename: &mut dyn FnMut
 fn with_parts_as_columns(
     filter: Filter,
     names: &mut dyn Iterator<Item = String>,
-    choose: fn(&mut Expr, &DFSchema, &mut dyn FnMut(&mut Expr)) -> Result<()>,
+    choose: fn(&mut Expr, &DFSchema, Rename<'_>) -> Result<()>,
 ) -> Result<Transformed<LogicalPlan>> {
     let conditions = split_conjunction_owned(filter.predicate.clone()).into_iter();
     let ((mut correlated, own), mut computed) = (conditions.partition::<Vec<_>, _>(Expr::contains_outer), Vec::new());
