@@ -14,7 +14,7 @@ from peers.checks import Check
 from peers.engines import Engine, chill
 
 FEWEST_REPEATS, MOST_REPEATS, SECONDS_PER_CASE = 3, 51, 1.0
-USUAL_TURN, SECONDS_PER_TURN = 10, 0.3
+USUAL_TURN, SECONDS_PER_TURN = 10, 1.0
 
 
 @dataclass(frozen=True)
