@@ -15,6 +15,8 @@ from peers.engines import Engine, chill
 
 FEWEST_REPEATS, MOST_REPEATS, SECONDS_PER_CASE = 3, 51, 1.0
 USUAL_TURN, SECONDS_PER_TURN = 10, 1.0
+KEPT_BYTES_MAX = 4 << 20
+"""A turn's answers are kept until it ends. Keeping larger ones would time the client's search for fresh memory."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,8 @@ def measure(
         check(results)
     times: dict[str, list[float]] = {engine.name: [] for engine in engines}
     numbers, order = repeat_numbers(repeats or (FEWEST_REPEATS if cold else None)), deque(engines)
-    length = 1 if cold else max(1, min(turn, int(SECONDS_PER_TURN / slowest)))
+    is_large = any(answer.nbytes > KEPT_BYTES_MAX for answer in results.values())
+    length = 1 if cold or is_large else max(1, min(turn, int(SECONDS_PER_TURN / slowest)))
     while works := [case(number) for number in islice(numbers, length)]:
         answers: list[dict[str, pa.Table]] = [{} for _ in works]
         order.rotate()
