@@ -141,7 +141,7 @@ fn print(report: &Report) -> Outcome {
         let (median, p99) = (duration(timed.p50_seconds), duration(timed.p99_seconds));
         vec![
             timed.case.clone(),
-            if Case::named(&timed.case).is_ok_and(Case::takes_n) { grouped(timed.n) } else { String::new() },
+            timed.asked_rows().map(grouped).unwrap_or_default(),
             grouped(timed.table_rows),
             median,
             format!("{low} to {high}"),

@@ -86,12 +86,13 @@ impl Measurement {
         }
     }
 
-    /// The case's name, with its `n` if it takes one.
+    /// Its `n`, if its case takes one.
+    pub(crate) fn asked_rows(&self) -> Option<u64> {
+        Case::named(&self.case).is_ok_and(Case::takes_n).then_some(self.n)
+    }
+
     pub(super) fn series(&self) -> String {
-        match Case::named(&self.case).is_ok_and(Case::takes_n) {
-            true => format!("{} {}", self.case, self.n),
-            false => self.case.clone(),
-        }
+        self.asked_rows().map_or_else(|| self.case.clone(), |n| format!("{} {n}", self.case))
     }
 
     fn title(&self) -> String {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Datum};
 use arrow::compute::kernels::numeric;
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
@@ -22,6 +22,8 @@ use super::macros::expanding;
 use super::{Function, decimals, moments, warehouse_cast};
 use crate::error::{Result, invalid};
 use crate::sql::Dialect;
+
+pub const UNSIGNED_ZERO: &str = "unsigned_zero";
 
 type Typed<'a> = (&'a Expr, &'a DataType);
 
@@ -134,11 +136,8 @@ impl Arithmetic {
         let small_divisor = digits.is_some_and(|(_, (precision, _))| precision <= 10) && left_type == DataType::Int32;
         let divides = matches!(operator, Operator::Divide | Operator::Modulo);
         // Hive's division by zero is NULL.
-        let zero = || cast(lit(0), right_type.clone());
         let right = match divides && self.0 == Dialect::Hive {
-            // Adding 0 turns a float's −0 into 0.
-            true if right_type.is_floating() => nullif(right + zero(), zero()),
-            true => nullif(right, zero()),
+            true => nullif(with_unsigned_zero(right, &right_type), cast(lit(0), right_type.clone())),
             false => right,
         };
         let binary = |left, right| binary_expr(left, operator, right);
@@ -191,6 +190,20 @@ pub fn as_number(text: Expr, dialect: Dialect) -> Result<(Expr, DataType)> {
         }
         None => Ok((warehouse_cast(text, &DataType::Utf8View, &DataType::Float64, dialect)?, DataType::Float64)),
     }
+}
+
+/// `value`, with a float's −0 turned into 0.
+pub fn with_unsigned_zero(value: Expr, data_type: &DataType) -> Expr {
+    if !matches!(data_type, DataType::Float32 | DataType::Float64) {
+        return value;
+    }
+    let add_zero = |values: &[ArrayRef]| -> Result<ArrayRef> {
+        Ok(match values[0].as_primitive_opt::<Float32Type>() {
+            Some(reals) => Arc::new(reals.unary::<_, Float32Type>(|value| value + 0.0)),
+            None => Arc::new(values[0].as_primitive::<Float64Type>().unary::<_, Float64Type>(|value| value + 0.0)),
+        })
+    };
+    Function::on_arrays(UNSIGNED_ZERO, 1..=1, data_type.clone(), add_zero).call(vec![value])
 }
 
 /// The precision and scale of an exact number.

@@ -24,7 +24,7 @@ use datafusion::logical_expr::{
 use datafusion::scalar::ScalarValue;
 use itertools::Itertools;
 
-pub use self::arithmetic::{Arithmetic, as_number};
+pub use self::arithmetic::{Arithmetic, UNSIGNED_ZERO, as_number, with_unsigned_zero};
 pub use self::casts::warehouse_cast;
 pub use self::hashing::{hive_bucket, hive_buckets};
 pub use self::sums::is_resizing;

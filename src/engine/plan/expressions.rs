@@ -21,7 +21,7 @@ use crate::engine::functions::{Function, as_number, warehouse_cast};
 use crate::sql::Dialect;
 
 pub fn rewrite(plan: LogicalPlan, dialect: Dialect) -> Result<LogicalPlan> {
-    Ok(Rewriter { dialect, may_be_retyped: false, outer: Vec::new() }.plan(plan)?.data)
+    Ok(plan.rewrite(&mut Rewriter { dialect, may_be_retyped: false, outer: Vec::new() })?.data)
 }
 
 struct Rewriter {
@@ -32,13 +32,9 @@ struct Rewriter {
 }
 
 impl Rewriter {
-    fn plan(&mut self, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-        plan.rewrite(self)
-    }
-
     fn within(&mut self, outer: DFSchema, plan: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         self.outer.push(outer);
-        let rewritten = self.plan(plan);
+        let rewritten = plan.rewrite(self);
         self.outer.pop();
         rewritten
     }
@@ -60,7 +56,7 @@ impl TreeNodeRewriter for Rewriter {
     fn f_down(&mut self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         match node {
             LogicalPlan::Join(join) if lateral_query(&join.right).is_some() => {
-                let left = Arc::new(self.plan(Arc::unwrap_or_clone(join.left))?.data);
+                let left = Arc::new(Arc::unwrap_or_clone(join.left).rewrite(self)?.data);
                 let right =
                     Arc::new(self.within(DFSchema::clone(left.schema()), Arc::unwrap_or_clone(join.right))?.data);
                 Ok(Transformed::new(LogicalPlan::Join(Join { left, right, ..join }), true, TreeNodeRecursion::Jump))

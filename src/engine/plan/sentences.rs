@@ -5,8 +5,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{BinaryExpr, Expr, FetchType, Join, JoinType, LogicalPlan, SortExpr, TableScan};
 use itertools::Itertools;
 
-use super::safeguards::UNSIGNED_ZERO;
-use crate::engine::functions::{Function, OPAQUE, is_resizing};
+use crate::engine::functions::{Function, OPAQUE, UNSIGNED_ZERO, is_resizing};
 use crate::engine::operators::{Node, Operator};
 use crate::engine::scan::{Access, StoredTable};
 use crate::error::Result;

@@ -11,4 +11,3 @@ pub use self::correlations::{has_correlation, with_sound_correlations};
 pub use self::expressions::guarded;
 pub use self::names::WhereNamesAreSafe;
 pub use self::null_keys::{PlainJoinKeys, with_null_safe_keys};
-pub use self::zeros::UNSIGNED_ZERO;
